@@ -1,0 +1,127 @@
+"""From raw errors to scores and verdicts. No torch: training, the export and `inspect` all share this."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from anomalib_tiae.errors import InputError
+
+REJECT_SCORE = 0.5
+DEFAULT_FALSE_ALARM_RATE = 0.01
+DEFAULT_REVIEW_RATE = 0.04
+_LEVELS = np.linspace(0, 1, 1001)
+_SMALLEST_ERROR = 1e-12
+
+
+def to_score(error: Any, threshold: Any) -> Any:
+    """Rises strictly with the error, and is 0.5 at the threshold. For numbers, arrays and tensors."""
+    return error / (error + threshold)
+
+
+def defect_mask(anomaly_map: Any, peak: Any, rejected: Any) -> Any:
+    """Empty unless rejected, and then at least the map's peak. For arrays and tensors."""
+    return rejected & ((anomaly_map > REJECT_SCORE) | (anomaly_map >= peak))
+
+
+def check_rates(false_alarm_rate: float | None, review_rate: float | None) -> None:
+    if false_alarm_rate is not None and not 0 < false_alarm_rate <= 0.5:
+        raise InputError(f"false_alarm_rate is {false_alarm_rate}; use a share above 0 and up to 0.5, such as 0.01.")
+    if review_rate is not None and not 0 <= review_rate <= 0.5:
+        raise InputError(f"review_rate is {review_rate}; use a share from 0 to 0.5, such as 0.04.")
+
+
+def presumed_good(errors: np.ndarray, most_bad: float) -> np.ndarray:
+    """The sorted errors without those that good parts cannot account for, at most the share `most_bad`.
+
+    A picture's error is the worst of many patches, so good parts follow a Gumbel law. It is fitted to the lower
+    part of the errors, where bad parts are rare, and what lies far out in its tail is dropped.
+    """
+    errors = np.sort(errors)
+    fewest = len(errors) - int(most_bad * len(errors))
+    kept = len(errors)
+    for _ in range(10):
+        levels = np.linspace(0.1, 0.7, 13)
+        scale, location = np.polyfit(_gumbel(levels), np.log(np.quantile(errors[:kept], levels)), 1)
+        # Few pictures give a rough fit, so the cut moves outwards.
+        cut = np.exp(location + scale * _gumbel(0.99) * (1 + 10 / len(errors)))
+        kept = max(fewest, int(np.searchsorted(errors, cut * (1 + 1e-6))))
+    return errors[:kept]
+
+
+def _gumbel(level: Any) -> Any:
+    return -np.log(-np.log(level))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The distribution of good parts' raw errors, and the rates at which it is cut."""
+
+    quantiles: list[float]  # at 0, 0.1%, ... 100%
+    picture_count: int
+    false_alarm_rate: float = DEFAULT_FALSE_ALARM_RATE
+    review_rate: float = DEFAULT_REVIEW_RATE
+    labelled_threshold: float | None = None  # replaces the false alarm rate, when asked for
+
+    @classmethod
+    def from_errors(cls, errors: np.ndarray, most_bad: float) -> Self:
+        """`errors` are of distinct pictures, and were not lowered by learning those pictures."""
+        good = presumed_good(np.maximum(errors.astype(float), _SMALLEST_ERROR), most_bad)
+        # Weibull positions: a new good part exceeds the k-th largest of n with probability k / (n + 1).
+        return cls(np.quantile(good, _LEVELS, method="weibull").tolist(), len(good))
+
+    def with_rates(self, false_alarm_rate: float | None, review_rate: float | None) -> Self:
+        """A copy with the rates that are given replaced."""
+        check_rates(false_alarm_rate, review_rate)
+        changed = self if review_rate is None else replace(self, review_rate=review_rate)
+        if false_alarm_rate is None:
+            return changed
+        return replace(changed, false_alarm_rate=false_alarm_rate, labelled_threshold=None)
+
+    @property
+    def supported_rate(self) -> float:
+        """The false alarm rate in force: the wanted one, or the lowest that so few pictures can vouch for."""
+        return max(self.false_alarm_rate, 1 / (self.picture_count + 1))
+
+    @property
+    def rate_notice(self) -> str | None:
+        if self.labelled_threshold or self.supported_rate == self.false_alarm_rate:
+            return None
+        return (
+            f"{self.picture_count} distinct good pictures support a false alarm rate of {self.supported_rate:.1%}, "
+            f"not {self.false_alarm_rate:.1%}, which needs {np.ceil(1 / self.false_alarm_rate) - 1:.0f}."
+        )
+
+    def error_exceeded_by(self, share: float) -> float:
+        return float(np.interp(1 - share, _LEVELS, self.quantiles))
+
+    @property
+    def threshold(self) -> float:
+        """The raw error above which a part is rejected."""
+        return self.labelled_threshold or self.error_exceeded_by(self.supported_rate)
+
+    def score_exceeded_by(self, share: float) -> float:
+        return to_score(self.error_exceeded_by(share), self.threshold)
+
+    @property
+    def review_score(self) -> float:
+        return min(self.score_exceeded_by(self.supported_rate + self.review_rate), REJECT_SCORE)
+
+    def verdict(self, score: float) -> str:
+        # Asked this way round, NaN is rejected.
+        if score <= self.review_score:
+            return "pass"
+        return "review" if score <= REJECT_SCORE else "reject"
+
+    def shift_notice(self, scores: np.ndarray) -> str | None:
+        """Says so when the middle of a batch lies where only a tenth of the training pictures did."""
+        if len(scores) < 10:
+            return None
+        middle = np.median(scores)
+        if self.score_exceeded_by(0.9) <= middle <= self.score_exceeded_by(0.1):
+            return None
+        usual = self.score_exceeded_by(0.5)
+        return (
+            f"The whole batch's scores have shifted {'up' if middle > usual else 'down'} from training "
+            f"(median {middle:.2f}, was {usual:.2f}). Check lighting, focus and part type before trusting the verdicts."
+        )

@@ -1,0 +1,138 @@
+"""Frozen timm networks that turn a working picture into feature maps on one grid."""
+
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from anomalib_tiae.components.geometry import CELL, tile_spans
+from anomalib_tiae.components.resize import resize
+from anomalib_tiae.errors import InputError
+
+
+def neighbourhood_mean(features: Tensor) -> Tensor:
+    return functional.avg_pool2d(features, 3, stride=1, padding=1, count_include_pad=False)
+
+
+def _fit(features: Tensor, size: tuple[int, int]) -> Tensor:
+    return features if features.shape[-2:] == size else resize(features, size)
+
+
+class Backbone(nn.Module):
+    """Loads the network, and feeds it pictures in the size and range that it expects."""
+
+    channels: list[int]
+
+    def __init__(self, name: str, weights: str | bool, input_size: tuple[int, int], **options: Any) -> None:
+        super().__init__()
+        self.input_size = input_size
+        self.network = _load(name, weights, **options).requires_grad_(False).eval()
+        self.network.to(memory_format=torch.channels_last)
+        for statistic in ("mean", "std"):
+            self.register_buffer(statistic, torch.tensor(self.network.pretrained_cfg[statistic]).view(3, 1, 1))
+
+    def normalise(self, pictures: Tensor) -> Tensor:
+        return (_fit(pictures, self.input_size) - self.get_buffer("mean")) / self.get_buffer("std")
+
+
+class PyramidBackbone(Backbone):
+    """A network whose maps shrink stage by stage, such as a ResNet. Gives those at 1/8 and 1/16 of the picture."""
+
+    def __init__(self, name: str, weights: str | bool, grid: tuple[int, int], outline: Any) -> None:
+        strides = outline.feature_info.reduction()
+        stages = sorted({min(range(len(strides)), key=lambda i: abs(strides[i] - want)) for want in (8, 16)})
+        config = outline.pretrained_cfg
+        size = tuple(config["input_size"][1:]) if config.get("fixed_input_size") else (grid[0] * CELL, grid[1] * CELL)
+        super().__init__(name, weights, size, features_only=True, out_indices=stages)
+        self.grid = grid
+        self.channels = self.network.feature_info.channels()
+
+    def forward(self, pictures: Tensor) -> list[Tensor]:
+        maps = self.network(self.normalise(pictures))
+        if getattr(self.network, "output_fmt", None) == "NHWC":
+            maps = [features.permute(0, 3, 1, 2) for features in maps]
+        return [_fit(features, self.grid) for features in (*map(neighbourhood_mean, maps[:-1]), maps[-1])]
+
+
+class TransformerBackbone(Backbone):
+    """A network that keeps one grid throughout, such as a ViT. Gives the map at two thirds of its depth."""
+
+    def __init__(self, name: str, weights: str | bool, grid: tuple[int, int], outline: Any) -> None:
+        self.patch = outline.feature_info.reduction()[0]
+        self.rows, self.columns = tile_spans(grid)
+        tile_size = (self.rows[0].length * self.patch, self.columns[0].length * self.patch)
+        block = max(0, len(outline.feature_info.info) * 2 // 3 - 1)
+        options = {"features_only": True, "out_indices": [block], **_size_option(outline, tile_size)}
+        super().__init__(name, weights, (grid[0] * self.patch, grid[1] * self.patch), **options)
+        self.channels = self.network.feature_info.channels()
+
+    def forward(self, pictures: Tensor) -> list[Tensor]:
+        pictures = self.normalise(pictures)
+        tiles = [
+            pictures.narrow(2, row.start * self.patch, row.length * self.patch).narrow(
+                3, column.start * self.patch, column.length * self.patch
+            )
+            for row in self.rows
+            for column in self.columns
+        ]
+        maps = self.network(torch.cat(tiles))[0].unflatten(0, (len(self.rows), len(self.columns), -1))
+        strips = [
+            torch.cat([maps[r, c, :, :, row.used, column.used] for c, column in enumerate(self.columns)], 3)
+            for r, row in enumerate(self.rows)
+        ]
+        patches = torch.cat(strips, 2).permute(0, 2, 3, 1)
+        return [functional.layer_norm(patches, self.channels).permute(0, 3, 1, 2)]
+
+
+class EmbeddingBackbone(Backbone):
+    """Gives the network's final embedding of the whole picture, as a map of one patch."""
+
+    def __init__(self, name: str, weights: str | bool, grid: tuple[int, int], outline: Any) -> None:
+        patch = outline.feature_info.reduction()[0] if _keeps_one_grid(outline) else CELL
+        size = (grid[0] * patch, grid[1] * patch)
+        super().__init__(name, weights, size, num_classes=0, **_size_option(outline, size))
+        self.channels = [self.network.head_hidden_size]
+
+    def forward(self, pictures: Tensor) -> list[Tensor]:
+        return [functional.layer_norm(self.network(self.normalise(pictures)), self.channels)[..., None, None]]
+
+
+def create_backbone(name: str, weights: str | bool, grid: tuple[int, int], level: str) -> Backbone:
+    """`weights` is a local file, True for the published weights, or False when a checkpoint will supply them."""
+    try:
+        with torch.device("meta"):
+            outline = timm.create_model(name, features_only=True)
+    except RuntimeError as error:
+        raise InputError(f"backbone is {name!r}; use a name from timm, such as resnet18.tv_in1k. ({error})") from None
+    if level == "image":
+        return EmbeddingBackbone(name, weights, grid, outline)
+    return (TransformerBackbone if _keeps_one_grid(outline) else PyramidBackbone)(name, weights, grid, outline)
+
+
+def _keeps_one_grid(outline: Any) -> bool:
+    return len(set(outline.feature_info.reduction())) == 1
+
+
+def _size_option(outline: Any, size: tuple[int, int]) -> dict[str, Any]:
+    return {"img_size": size} if outline.pretrained_cfg.get("fixed_input_size") else {}
+
+
+def _load(name: str, weights: str | bool, **options: Any) -> Any:
+    if weights is False:
+        return timm.create_model(name, **options)
+    if isinstance(weights, str) and not Path(weights).is_file():
+        raise InputError(f"backbone_weights names {weights}, which does not exist.")
+    source = {"file": weights} if isinstance(weights, str) else None
+    try:
+        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **options)
+    except Exception as error:  # the hub client, safetensors and torch each raise their own kinds
+        if source:
+            raise InputError(f"{weights} does not hold weights for {name}.") from error
+        raise InputError(
+            f"The weights of {name} are not on this machine and could not be downloaded. Run once with a network "
+            f"connection, or fetch model.safetensors from huggingface.co/timm/{name} elsewhere and name the file in "
+            "backbone_weights, or set backbone=null to learn from pixels."
+        ) from error

@@ -1,0 +1,119 @@
+"""The path from pixels to raw errors that every model follows. A model adds how it restores and how it learns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+from anomalib.data import InferenceBatch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from anomalib_tiae.components.copies import thumbnails
+from anomalib_tiae.components.resize import resize
+from anomalib_tiae.components.spaces import FeatureSpace, PixelSpace
+from anomalib_tiae.settings import Settings
+
+if TYPE_CHECKING:
+    from anomalib_tiae.components.training_set import TrainingSet
+
+UNJUDGED = 1e30  # the error of a blank frame; its score rounds to 1
+_WORST_PATCHES = 16
+
+
+@dataclass
+class Lesson:
+    """One batch to learn from."""
+
+    indices: Tensor  # [B], into the training set
+    views: list[Tensor]
+    keep: Tensor  # [B, h, w]: the patches that may be learned
+    errors: Tensor | None  # [B, T, h, w], held out; known from the first review on
+    confirmed: Tensor  # [B]: a person has called the picture good
+    augmented: bool
+
+    def rows_to_learn(self) -> Tensor:
+        """The rows with anything kept. Never fewer than two: batch normalisation and DDP need a step regardless."""
+        rows = self.keep.flatten(1).any(1).nonzero()[:, 0]
+        return rows if len(rows) > 1 else torch.cat([rows, rows.new_tensor([0, len(self.keep) - 1])])[:2]
+
+
+class Detector(nn.Module):
+    """Subclasses provide `errors`, `prepare` and `loss`."""
+
+    # True if `errors` can leave out what given pictures taught. Otherwise some pictures are held out of training.
+    can_leave_out = False
+    region: Tensor
+    mean_errors: Tensor
+    least_contrast: Tensor
+
+    def __init__(self, settings: Settings, size: Sequence[int], pretrained: bool) -> None:
+        super().__init__()
+        self.settings = settings
+        self.size = list(size)
+        self.space = FeatureSpace(settings, size, pretrained) if settings.backbone else PixelSpace(size)
+        self.register_buffer("region", torch.ones(1, 1, *size) if settings.region_mask else None)
+        self.register_buffer("least_contrast", torch.zeros(()))
+
+    def errors(self, views: list[Tensor], left_out: Tensor | None) -> Tensor:
+        """[B, T, h, w]: a map for each of the model's T restorations. `left_out` is [B, training pictures]."""
+        raise NotImplementedError
+
+    def prepare(self, pictures: "TrainingSet") -> None:
+        """Initialise from the training set, before the first epoch."""
+        raise NotImplementedError
+
+    def loss(self, lesson: Lesson) -> Tensor:
+        raise NotImplementedError
+
+    def begin_epoch(self, keep: Tensor, progress: float) -> None:
+        """`keep` is [N, h, w]; `progress` is the share of training that will be done after this epoch."""
+
+    def end_step(self) -> None:
+        """Called once the gradients of `loss` are known."""
+
+    def end_epoch(self) -> None:
+        """Called before the model is reviewed."""
+
+    def recognise(self, thumbs: Tensor) -> Tensor | None:
+        """The `left_out` for pictures with these thumbnails."""
+        return None
+
+    def frame(self, pictures: Tensor) -> Tensor:
+        """Pictures of any size in [0, 1], at the working size, with what lies outside the region painted grey."""
+        working = resize(pictures, self.size)
+        return working if self.region is None else (working - 0.5) * self.region + 0.5
+
+    def contrast(self, working: Tensor) -> Tensor:
+        """[B]: the mean absolute deviation within the region."""
+        region = torch.ones_like(working[:1, :1]) if self.region is None else self.region
+        mean = (working * region).mean((2, 3), keepdim=True) / region.mean()
+        return ((working - mean).abs() * region).mean((1, 2, 3)) / region.mean()
+
+    def watched_patches(self) -> Tensor | None:
+        """[1, h, w]: the patches that touch the region."""
+        return None if self.region is None else functional.adaptive_max_pool2d(self.region, self.space.grid)[0]
+
+    def error_map(self, errors: Tensor) -> Tensor:
+        """[B, h, w]: each restoration's error relative to its mean over the training set, averaged."""
+        relative = (errors / self.mean_errors[:, None, None]).mean(1)
+        if self.settings.level == "patch" and not self.settings.backbone:
+            relative = functional.avg_pool2d(relative[:, None], 5, 1, 2, count_include_pad=False)[:, 0]
+        return relative if (watched := self.watched_patches()) is None else relative * watched
+
+    def picture_error(self, error_map: Tensor) -> Tensor:
+        """[B]: the mean at image level; else the worst patches, weighted so that a small defect is not diluted."""
+        patches = error_map.flatten(1)
+        if self.settings.level == "image":
+            return patches.mean(1)
+        worst = patches.topk(min(_WORST_PATCHES, patches.shape[1])).values
+        weights = 1 / (torch.arange(worst.shape[1], device=worst.device) + 3)
+        return (worst * weights).sum(1) / weights.sum()
+
+    def forward(self, pictures: Tensor) -> InferenceBatch:
+        working = self.frame(pictures)
+        error_map = self.error_map(self.errors(self.space(working), self.recognise(thumbnails(working))))
+        # A blank frame is easy to restore, so its error says nothing. NaN fails this comparison too.
+        judged = self.contrast(working) > self.least_contrast
+        error_map = torch.where(judged[:, None, None], error_map, UNJUDGED)
+        return InferenceBatch(pred_score=self.picture_error(error_map), anomaly_map=error_map[:, None])

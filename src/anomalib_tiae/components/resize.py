@@ -1,0 +1,33 @@
+"""Antialiased resizing that survives export."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def resize(pictures: Tensor, size: Sequence[int]) -> Tensor:
+    """Bilinear and antialiased, so that a thin line is still there after shrinking. [B, C, H, W] to [B, C, *size]."""
+    if torch.compiler.is_exporting():
+        return resize_by_gathering(pictures, size)
+    return functional.interpolate(pictures, tuple(size), mode="bilinear", antialias=True)
+
+
+def resize_by_gathering(pictures: Tensor, size: Sequence[int]) -> Tensor:
+    """The same in elementary operations, because OpenVINO silently ignores the antialiasing of an ONNX resize."""
+    rows_done = _resize_rows(pictures, size[0])
+    return _resize_rows(rows_done.transpose(2, 3), size[1]).transpose(2, 3)
+
+
+def _resize_rows(pictures: Tensor, new: int) -> Tensor:
+    old = pictures.shape[2]
+    # Positions are integers, in units of 1 / (2 * new) old rows: bfloat16 could not tell neighbouring rows apart.
+    reach = 2 * torch.sym_max(old, new)
+    centres = (2 * torch.arange(new, device=pictures.device)[:, None] + 1) * old
+    first = (centres - reach + new).clamp(min=0) // (2 * new)
+    rows = first + torch.arange(reach // new + 1, device=pictures.device)
+    weights = ((reach - ((2 * rows + 1) * new - centres).abs()).clamp(min=0) * (rows < old)).to(pictures.dtype)
+    weights = weights / weights.sum(1, keepdim=True)
+    taps = pictures.index_select(2, rows.clamp(max=old - 1).flatten()).unflatten(2, (new, -1))
+    return (weights[:, None] @ taps).squeeze(3)

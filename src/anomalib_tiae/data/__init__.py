@@ -1,0 +1,1 @@
+"""Reading pictures and sounds, and the datamodules."""

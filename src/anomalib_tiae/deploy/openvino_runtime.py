@@ -1,0 +1,44 @@
+"""Run an exported model."""
+
+import json
+import threading
+from pathlib import Path
+
+import numpy as np
+import openvino as ov
+
+from anomalib_tiae.deploy.card import CARD_KEY, ModelCard
+from anomalib_tiae.errors import InputError
+
+
+def compile_model(model: ov.Model, device: str = "CPU", threads: int | None = None) -> ov.CompiledModel:
+    # Left to itself, OpenVINO computes in bfloat16 where it can, and the scores move.
+    config: dict = {"INFERENCE_PRECISION_HINT": "f32"} | ({"INFERENCE_NUM_THREADS": threads} if threads else {})
+    core = ov.Core()
+    try:
+        return core.compile_model(model, device.upper(), config)
+    except RuntimeError as error:
+        devices = ", ".join(core.available_devices)
+        raise InputError(f"OpenVINO cannot run the model on {device}. Its devices here: {devices}.") from error
+
+
+class OpenVinoRuntime:
+    def __init__(self, path: Path, device: str, threads: int | None) -> None:
+        try:
+            model = ov.Core().read_model(path)
+        except RuntimeError as error:
+            raise InputError(f"{path} is not an OpenVINO model, or its .bin file is missing or damaged.") from error
+        stored = json.loads(model.get_rt_info(CARD_KEY).astype(str)) if model.has_rt_info(CARD_KEY) else None
+        self.card = ModelCard.from_builtins(stored)
+        self._shape = model.input(0).get_partial_shape()
+        self._compiled = compile_model(model, device, threads)
+        self._of_thread = threading.local()
+
+    def __call__(self, picture: np.ndarray) -> tuple[float, np.ndarray]:
+        """The score and the [H, W] map of a [3, H, W] picture."""
+        if not self._shape.compatible(ov.PartialShape([1, *picture.shape])):
+            raise InputError(f"the model was exported for pictures of {self._shape[3]}x{self._shape[2]} only")
+        if not hasattr(self._of_thread, "request"):
+            self._of_thread.request = self._compiled.create_infer_request()
+        outputs = self._of_thread.request.infer(picture[None], share_inputs=True)
+        return outputs["pred_score"].item(), outputs["anomaly_map"][0, 0]

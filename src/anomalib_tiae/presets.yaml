@@ -1,0 +1,56 @@
+# Settings are filled from: the defaults of the space, those of the space and level, the preset, the user's arguments.
+tiae:
+  defaults:
+    features: {restorer: memory, epochs: 3, batch_size: 32}
+    features_patch:
+      backbone: &joined [resnet18.tv_in1k, vit_small_patch14_reg4_dinov2.lvd142m]
+      side: 288
+    features_image: &embedding
+      backbone: [vit_small_patch14_reg4_dinov2.lvd142m]
+      side: 256
+      pacing_deviations: 1.5
+    pixels: {restorer: unet, epochs: 8, batch_size: 16, learning_rate: 0.003, warm_up_share: 0.1}
+    pixels_patch: {side: 96}
+    pixels_image: {side: 32, pacing: program}
+  presets:
+    fast:
+      backbone: [resnet18.tv_in1k]
+      side: 256
+      memory_size: 4096
+    accurate:
+      side: 384
+      memory_size: 16384
+    paper:
+      backbone: []
+      level: image
+      published_network: true
+      width: 64
+      optimizer: sgd
+      learning_rate: 0.1
+      epochs: 200
+      batch_size: 32
+      pacing: paper
+      warm_up_share: 0.05
+
+glo:
+  defaults:
+    features: {epochs: 8, batch_size: 4, learning_rate: 0.002, width: 256, warm_up_share: 0.25}
+    features_patch: {backbone: *joined, side: 288}
+    features_image: {<<: *embedding, epochs: 20, batch_size: 32}
+    pixels: {epochs: 15, batch_size: 32, learning_rate: 0.002, width: 16, latent_size: 16, warm_up_share: 0.25}
+    pixels_patch: {side: 64}
+    pixels_image: {side: 32, pacing_deviations: 3}
+  presets:
+    fast: {backbone: [resnet18.tv_in1k], side: 256}
+    accurate: {side: 384, epochs: 16}
+    paper:
+      backbone: []
+      level: image
+      contamination: 0
+      latent_size: 512
+      encoder_noise: 0
+      width: 64
+      optimizer: sgd
+      learning_rate: 0.002
+      epochs: 100
+      batch_size: 64

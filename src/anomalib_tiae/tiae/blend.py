@@ -1,0 +1,35 @@
+"""Find a patch's nearest exemplars, and the blend of them that comes closest."""
+
+import torch
+from torch import Tensor
+
+_BLOCK = 16
+_RIDGE = 0.05
+
+
+def best_columns(scores: Tensor, count: int) -> Tensor:
+    """`scores.topk(count).indices` for [..., M] scores, several times faster.
+
+    The best columns lie in the blocks that have the best maxima, and a maximum is far cheaper than a partial sort.
+    """
+    blocks = scores.shape[-1] // _BLOCK
+    if scores.shape[-1] % _BLOCK or blocks < 2 * count:
+        return scores.topk(count).indices
+    best_blocks = scores.unflatten(-1, (_BLOCK, blocks)).amax(-2).topk(count).indices
+    columns = (best_blocks[..., None] + torch.arange(_BLOCK, device=scores.device) * blocks).flatten(-2)
+    return columns.gather(-1, scores.gather(-1, columns).topk(count).indices)
+
+
+def blend_weights(offsets: Tensor) -> Tensor:
+    """[..., k] weights that sum to one and make the blend of [..., k, d] `offsets` shortest, with a small ridge."""
+    count = offsets.shape[-2]
+    identity = torch.eye(count, device=offsets.device)
+    gram = offsets @ offsets.mT
+    gram = gram / (offsets.square().sum(-1).mean(-1)[..., None, None] + 1e-12) + _RIDGE * identity
+    # Gauss-Jordan by hand, because no export format has a solver. The ridge makes pivoting needless.
+    system = torch.cat([gram, torch.ones_like(gram[..., :1])], -1)
+    for row in range(count):
+        pivot_row = system[..., row : row + 1, :] / system[..., row : row + 1, row : row + 1]
+        system = system - (system[..., row : row + 1] - identity[:, row : row + 1]) * pivot_row
+    weights = system[..., count]
+    return weights / weights.sum(-1, keepdim=True)

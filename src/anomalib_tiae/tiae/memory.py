@@ -1,0 +1,139 @@
+"""A restorer with a fixed-size memory of training patches."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from anomalib.models.components import DynamicBufferMixin
+from torch import Tensor, nn
+from torch.nn import functional
+
+from anomalib_tiae.components import ranks
+from anomalib_tiae.components.detector import Lesson
+from anomalib_tiae.components.linear import patches_at
+from anomalib_tiae.errors import InputError
+from anomalib_tiae.tiae.blend import best_columns, blend_weights
+from anomalib_tiae.tiae.loss import masked_mean
+from anomalib_tiae.tiae.restorer import Restorer
+
+_NEIGHBOURS = 8
+_FIRST_SHARE = 1 / 8  # drawn evenly; too few to hold a rare defect, so the first review sees every defect
+_HARDNESS = 4  # later patches are drawn in proportion to this power of their error
+_CONFIRMED_BOOST = 5.0
+_PATCHES_PER_SEARCH = 1024
+_BARRED = 1e12
+_MOVED = -1  # the position of a patch from an augmented picture
+
+
+class Candidates(NamedTuple):
+    priorities: Tensor
+    patches: Tensor
+    owners: Tensor
+    positions: Tensor
+
+    def best(self, count: int) -> "Candidates":
+        priorities, order = self.priorities.sort(descending=True, stable=True)
+        # A distributed sampler repeats pictures to fill its last batch.
+        is_new = priorities.diff(prepend=priorities[:1] + 1) != 0
+        return Candidates(*(column[order[is_new][:count]] for column in self))
+
+
+class MemoryRestorer(DynamicBufferMixin, Restorer):
+    """Restores a patch as the blend of exemplars whose transformed version matches the transformed patch.
+
+    The blend is chosen from what the transformation left, so all that it erased is a prediction. Each exemplar
+    remembers its picture, which lets a picture be restored as if it had never been learned.
+    """
+
+    exemplars: Tensor  # [M, C]
+    keys: Tensor  # [M, sum of d]: the exemplars under each transformation
+    owners: Tensor
+    positions: Tensor
+
+    def __init__(self, channels: int, names: list[str], capacity: int, seed: int) -> None:
+        Restorer.__init__(self, channels, names)
+        if not all(transformation.is_patchwise for transformation in self.transformations):
+            raise InputError(f"The memory restorer cannot undo {names}, which move patches; use restorer=unet.")
+        self.capacity, self.seed = capacity, seed
+        self.key_sizes = [transformation.channels for transformation in self.transformations]
+        self.register_buffer("exemplars", torch.empty(0, channels))
+        self.register_buffer("keys", torch.empty(0, sum(self.key_sizes)))
+        self.register_buffer("owners", torch.empty(0, dtype=torch.long))
+        self.register_buffer("positions", torch.empty(0, dtype=torch.long))
+        # The memory is not learned by gradients, but Lightning's checkpoints and DDP need one parameter.
+        self.anchor = nn.Parameter(torch.zeros(()))
+        self._wanted_size = 0
+        self._progress = 0.0
+        self._candidates: list[Candidates] = []
+
+    def errors(self, view: Tensor, left_out: Tensor | None) -> Iterator[Tensor]:
+        patches = view.flatten(2).mT
+        barred = 0 if left_out is None else left_out.index_select(1, self.owners)[:, None] * _BARRED
+        for transformation, keys in zip(self.transformations, self.keys.split(self.key_sizes, 1), strict=True):
+            queries = transformation(view).flatten(2).mT
+            offset = -keys.square().sum(1) / 2 - barred
+            count = min(_NEIGHBOURS, len(keys))
+            parts = queries.split(_PATCHES_PER_SEARCH, 1)
+            nearest = torch.cat([best_columns((part @ keys.T).add_(offset), count) for part in parts], 1)
+            weights = blend_weights(functional.embedding(nearest, keys) - queries[:, :, None])
+            restored = (weights[:, :, None] @ functional.embedding(nearest, self.exemplars)).squeeze(2)
+            yield (restored - patches).square().mean(2).sqrt().unflatten(1, view.shape[2:])
+
+    def prepare(self, patches: Tensor, owners: Tensor, positions: Tensor) -> None:
+        super().prepare(patches, owners, positions)
+        count = max(round(self.capacity * _FIRST_SHARE), 2 * _NEIGHBOURS)
+        self._store(patches[:count], owners[:count], positions[:count])
+
+    def begin_epoch(self, keep: Tensor, progress: float) -> None:
+        """Forget what self-pacing has set aside, and plan how far to grow."""
+        flat = keep.flatten(1)
+        stays = torch.cat([flat, flat.all(1, keepdim=True)], 1)[self.owners, self.positions]
+        self._store(self.exemplars[stays], self.owners[stays], self.positions[stays])
+        share = _FIRST_SHARE + (1 - _FIRST_SHARE) * progress
+        self._wanted_size = self.capacity if progress == 1 else round(self.capacity * share / 16) * 16
+        self._progress = progress
+
+    def loss(self, view: Tensor, errors: Tensor | None, lesson: Lesson) -> Tensor:
+        """Notes the batch's patches as candidates. Adding Gumbel noise and keeping the best is weighted sampling."""
+        assert errors is not None
+        error = errors.mean(1).flatten(1)
+        noise = torch.stack([self._gumbel_noise(index, error.shape[1]) for index in lesson.indices.tolist()])
+        priorities = _HARDNESS * error.clamp(min=1e-12).log() + noise.to(error.device)
+        priorities += _CONFIRMED_BOOST * lesson.confirmed[:, None]
+        allowed = lesson.keep.flatten(1).clone()
+        if not lesson.augmented:
+            rows, slots = (lesson.indices[:, None] == self.owners).nonzero(as_tuple=True)
+            allowed[rows, self.positions[slots]] = False
+        rows, positions = allowed.nonzero(as_tuple=True)
+        best = priorities[rows, positions].topk(min(self._room, len(rows))).indices
+        rows, positions = rows[best], positions[best]
+        noted = torch.full_like(positions, _MOVED) if lesson.augmented else positions
+        found = Candidates(priorities[rows, positions], patches_at(view, rows, positions), lesson.indices[rows], noted)
+        self._candidates = [_joined([*self._candidates, found]).best(self._room)]
+        return masked_mean(errors.square().mean(1), lesson.keep) + 0 * self.anchor
+
+    def end_epoch(self) -> None:
+        if not self._candidates:
+            return
+        new = Candidates(*ranks.gather(self._candidates.pop())).best(self._room)
+        old = (self.exemplars, self.owners, self.positions)
+        self._store(*(torch.cat(pair) for pair in zip(old, new[1:], strict=True)))
+
+    @property
+    def _room(self) -> int:
+        return max(0, self._wanted_size - len(self.owners))
+
+    def _gumbel_noise(self, picture: int, count: int) -> Tensor:
+        """Depends on the picture and not on its batch, so any number of processes picks the same exemplars."""
+        seed = hash((self.seed, picture, round(self._progress * 1e6))) % 2**32
+        return -torch.empty(count, dtype=torch.double).exponential_(generator=torch.Generator().manual_seed(seed)).log()
+
+    @torch.no_grad()
+    def _store(self, exemplars: Tensor, owners: Tensor, positions: Tensor) -> None:
+        self.exemplars, self.owners, self.positions = exemplars.clone(), owners.clone(), positions.clone()
+        with torch.autocast(exemplars.device.type, enabled=False):
+            self.keys = torch.cat([erase(exemplars[..., None, None]).flatten(1) for erase in self.transformations], 1)
+
+
+def _joined(parts: list[Candidates]) -> Candidates:
+    return Candidates(*(torch.cat(columns) for columns in zip(*parts, strict=True)))
