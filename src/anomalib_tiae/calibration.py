@@ -31,22 +31,35 @@ def check_rates(false_alarm_rate: float | None, review_rate: float | None) -> No
         raise InputError(f"review_rate is {review_rate}; use a share from 0 to 0.5, such as 0.04.")
 
 
-def presumed_good(errors: np.ndarray, most_bad: float) -> np.ndarray:
-    """The sorted errors without those that good parts cannot account for, at most the share `most_bad`.
+def good_quantiles(errors: np.ndarray, most_bad: float) -> tuple[np.ndarray, int]:
+    """The quantiles of the good pictures' errors, and their number, when up to the share `most_bad` is bad.
 
-    A picture's error is the worst of many patches, so good parts follow a Gumbel law. It is fitted to the lower
-    part of the errors, where bad parts are rare, and what lies far out in its tail is dropped.
+    A picture's error is the worst of many patches, so good parts roughly follow a Gumbel law. It is fitted to the
+    lower errors, where bad parts are rare. Errors far out in its tail are dropped, and it caps the quantiles of the
+    rest, which mild defects would otherwise push up.
     """
     errors = np.sort(errors)
     fewest = len(errors) - int(most_bad * len(errors))
-    kept = len(errors)
-    for _ in range(10):
-        levels = np.linspace(0.1, 0.7, 13)
-        scale, location = np.polyfit(_gumbel(levels), np.log(np.quantile(errors[:kept], levels)), 1)
-        # Few pictures give a rough fit, so the cut moves outwards.
-        cut = np.exp(location + scale * _gumbel(0.99) * (1 + 10 / len(errors)))
-        kept = max(fewest, int(np.searchsorted(errors, cut * (1 + 1e-6))))
-    return errors[:kept]
+    good_count, fitted_levels = len(errors), np.linspace(0.05, 0.7, 14)
+    for _ in range(20):
+        scale, location = np.polyfit(_gumbel(fitted_levels), np.quantile(errors[:good_count], fitted_levels), 1)
+        below = np.searchsorted(errors, location + scale * _gumbel(0.95), side="right")
+        good_count = int(np.clip(round(below / 0.95), fewest, len(errors)))
+
+    def ceiling(level: Any) -> Any:
+        # Real tails can be longer than the law's, and few pictures give a rough fit: allow for both.
+        reduced = _gumbel(level)
+        reduced = reduced + np.maximum(reduced - 3, 0) ** 2 / 2
+        return location + scale * (reduced + np.abs(reduced) * 10 / len(errors))
+
+    plausible = errors[: max(fewest, int(np.searchsorted(errors, ceiling(0.995), side="right")))]
+    capped = np.minimum(_quantiles(plausible), ceiling(np.clip(_LEVELS, 1e-3, 1 - 1e-3)))
+    return np.maximum(capped, _quantiles(errors[:fewest])), len(plausible)
+
+
+def _quantiles(errors: np.ndarray) -> np.ndarray:
+    # Weibull positions: a new good part exceeds the k-th largest of n with probability k / (n + 1).
+    return np.quantile(errors, _LEVELS, method="weibull")
 
 
 def _gumbel(level: Any) -> Any:
@@ -66,9 +79,8 @@ class Calibration:
     @classmethod
     def from_errors(cls, errors: np.ndarray, most_bad: float) -> Self:
         """`errors` are of distinct pictures, and were not lowered by learning those pictures."""
-        good = presumed_good(np.maximum(errors.astype(float), _SMALLEST_ERROR), most_bad)
-        # Weibull positions: a new good part exceeds the k-th largest of n with probability k / (n + 1).
-        return cls(np.quantile(good, _LEVELS, method="weibull").tolist(), len(good))
+        quantiles, count = good_quantiles(np.maximum(errors.astype(float), _SMALLEST_ERROR), most_bad)
+        return cls(quantiles.tolist(), count)
 
     def with_rates(self, false_alarm_rate: float | None, review_rate: float | None) -> Self:
         """A copy with the rates that are given replaced."""

@@ -76,6 +76,7 @@ class Curriculum:
         per_pass = max(1, _VALUES_PER_PASS // (sum(model.space.channels) * math.prod(model.space.grid)))
         parts = tqdm(own.split(min(per_pass, 128)), "Scoring", disable=not self.show_progress, leave=False)
         with torch.autocast(own.device.type, enabled=False):
+            model.consolidate(pictures.groups)
             (errors,) = ranks.gather(
                 [torch.cat([model.errors(pictures.views_of(part), self._copies_of(part)) for part in parts])]
             )

@@ -72,8 +72,8 @@ class Detector(nn.Module):
     def end_step(self) -> None:
         """Called once the gradients of `loss` are known."""
 
-    def end_epoch(self) -> None:
-        """Called before the model is reviewed."""
+    def consolidate(self, groups: Tensor) -> None:
+        """Called before each review. Training pictures with one number in `groups` are copies."""
 
     def recognise(self, thumbs: Tensor) -> Tensor | None:
         """The `left_out` for pictures with these thumbnails."""

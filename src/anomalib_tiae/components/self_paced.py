@@ -166,7 +166,6 @@ class SelfPaced(StoredModel):
         if self.post_processor.calibration:
             return
         curriculum = self._running()
-        self.model.end_epoch()
         curriculum.review()
         rates = self.settings.false_alarm_rate, self.settings.review_rate
         self.post_processor.calibrate(curriculum.calibration().with_rates(*rates))

@@ -31,6 +31,7 @@ class OpenVinoRuntime:
         stored = json.loads(model.get_rt_info(CARD_KEY).astype(str)) if model.has_rt_info(CARD_KEY) else None
         self.card = ModelCard.from_builtins(stored)
         self._shape = model.input(0).get_partial_shape()
+        model.reshape([1, *list(self._shape)[1:]])  # with a fixed batch, all after the resize has fixed shapes
         self._compiled = compile_model(model, device, threads)
         self._of_thread = threading.local()
 

@@ -19,6 +19,7 @@ from anomalib_tiae.tiae.restorer import Restorer
 _NEIGHBOURS = 8
 _FIRST_SHARE = 1 / 8  # drawn evenly; too few to hold a rare defect, so the first review sees every defect
 _HARDNESS = 4  # later patches are drawn in proportion to this power of their error
+_ALLOWANCE = 0.4  # errors are divided by this power of the nearby exemplars' own errors
 _CONFIRMED_BOOST = 5.0
 _PATCHES_PER_SEARCH = 1024
 _BARRED = 1e12
@@ -47,6 +48,7 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
 
     exemplars: Tensor  # [M, C]
     keys: Tensor  # [M, sum of d]: the exemplars under each transformation
+    difficulty: Tensor  # [M, T], logarithmic
     owners: Tensor
     positions: Tensor
 
@@ -58,6 +60,7 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
         self.key_sizes = [transformation.channels for transformation in self.transformations]
         self.register_buffer("exemplars", torch.empty(0, channels))
         self.register_buffer("keys", torch.empty(0, sum(self.key_sizes)))
+        self.register_buffer("difficulty", torch.empty(0, len(names)))
         self.register_buffer("owners", torch.empty(0, dtype=torch.long))
         self.register_buffer("positions", torch.empty(0, dtype=torch.long))
         # The memory is not learned by gradients, but Lightning's checkpoints and DDP need one parameter.
@@ -67,17 +70,22 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
         self._candidates: list[Candidates] = []
 
     def errors(self, view: Tensor, left_out: Tensor | None) -> Iterator[Tensor]:
-        patches = view.flatten(2).mT
-        barred = 0 if left_out is None else left_out.index_select(1, self.owners)[:, None] * _BARRED
-        for transformation, keys in zip(self.transformations, self.keys.split(self.key_sizes, 1), strict=True):
-            queries = transformation(view).flatten(2).mT
-            offset = -keys.square().sum(1) / 2 - barred
-            count = min(_NEIGHBOURS, len(keys))
-            parts = queries.split(_PATCHES_PER_SEARCH, 1)
-            nearest = torch.cat([best_columns((part @ keys.T).add_(offset), count) for part in parts], 1)
-            weights = blend_weights(functional.embedding(nearest, keys) - queries[:, :, None])
-            restored = (weights[:, :, None] @ functional.embedding(nearest, self.exemplars)).squeeze(2)
-            yield (restored - patches).square().mean(2).sqrt().unflatten(1, view.shape[2:])
+        barred = None if left_out is None else left_out.index_select(1, self.owners)[:, None]
+        for index, keys in enumerate(self.keys.split(self.key_sizes, 1)):
+            queries = self.transformations[index](view).flatten(2).mT
+            error, nearest = self._restore(view.flatten(2).mT, queries, keys, barred)
+            allowance = functional.embedding(nearest, self.difficulty[:, index, None]).mean((2, 3)).exp()
+            yield (error / allowance).unflatten(1, view.shape[2:])
+
+    def _restore(self, patches: Tensor, queries: Tensor, keys: Tensor, barred: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The [B, P] errors of restoring [B, P, C] patches from their [B, P, d] queries, and the exemplars used."""
+        offset = -keys.square().sum(1) / 2 - (0 if barred is None else barred * _BARRED)
+        count = min(_NEIGHBOURS, len(keys))
+        parts = queries.split(_PATCHES_PER_SEARCH, 1)
+        nearest = torch.cat([best_columns((part @ keys.T).add_(offset), count) for part in parts], 1)
+        weights = blend_weights(functional.embedding(nearest, keys) - queries[:, :, None])
+        restored = (weights[:, :, None] @ functional.embedding(nearest, self.exemplars)).squeeze(2)
+        return (restored - patches).square().mean(2).sqrt(), nearest
 
     def prepare(self, patches: Tensor, owners: Tensor, positions: Tensor) -> None:
         super().prepare(patches, owners, positions)
@@ -89,6 +97,7 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
         flat = keep.flatten(1)
         stays = torch.cat([flat, flat.all(1, keepdim=True)], 1)[self.owners, self.positions]
         self._store(self.exemplars[stays], self.owners[stays], self.positions[stays])
+        self.difficulty = self.difficulty[stays]
         share = _FIRST_SHARE + (1 - _FIRST_SHARE) * progress
         self._wanted_size = self.capacity if progress == 1 else round(self.capacity * share / 16) * 16
         self._progress = progress
@@ -112,12 +121,25 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
         self._candidates = [_joined([*self._candidates, found]).best(self._room)]
         return masked_mean(errors.square().mean(1), lesson.keep) + 0 * self.anchor
 
-    def end_epoch(self) -> None:
-        if not self._candidates:
-            return
-        new = Candidates(*ranks.gather(self._candidates.pop())).best(self._room)
-        old = (self.exemplars, self.owners, self.positions)
-        self._store(*(torch.cat(pair) for pair in zip(old, new[1:], strict=True)))
+    def consolidate(self, groups: Tensor) -> None:
+        """Take in the epoch's best candidates."""
+        if self._candidates:
+            new = Candidates(*ranks.gather(self._candidates.pop())).best(self._room)
+            old = (self.exemplars, self.owners, self.positions)
+            self._store(*(torch.cat(pair) for pair in zip(old, new[1:], strict=True)))
+        keys = self.keys.split(self.key_sizes, 1)
+        self.difficulty = torch.stack([self._measure_difficulty(part, groups[self.owners]) for part in keys], 1)
+
+    def _measure_difficulty(self, keys: Tensor, groups: Tensor) -> Tensor:
+        """How badly other pictures restore each exemplar. Near such an exemplar, good patches err more too."""
+        errors = torch.cat(
+            [
+                self._restore(self.exemplars[None, part], keys[None, part], keys, groups[part, None] == groups)[0][0]
+                for part in torch.arange(len(keys)).split(256)
+            ]
+        )
+        logs = errors.clamp(min=0.1 * errors.mean() + 1e-12).log()
+        return _ALLOWANCE * (logs - logs.mean())
 
     @property
     def _room(self) -> int:
@@ -128,10 +150,9 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
         seed = hash((self.seed, picture, round(self._progress * 1e6))) % 2**32
         return -torch.empty(count, dtype=torch.double).exponential_(generator=torch.Generator().manual_seed(seed)).log()
 
-    @torch.no_grad()
     def _store(self, exemplars: Tensor, owners: Tensor, positions: Tensor) -> None:
         self.exemplars, self.owners, self.positions = exemplars.clone(), owners.clone(), positions.clone()
-        with torch.autocast(exemplars.device.type, enabled=False):
+        with torch.no_grad(), torch.autocast(exemplars.device.type, enabled=False):
             self.keys = torch.cat([erase(exemplars[..., None, None]).flatten(1) for erase in self.transformations], 1)
 
 

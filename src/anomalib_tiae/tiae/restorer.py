@@ -35,5 +35,5 @@ class Restorer(nn.Module):
     def begin_epoch(self, keep: Tensor, progress: float) -> None:
         """See `Detector`."""
 
-    def end_epoch(self) -> None:
+    def consolidate(self, groups: Tensor) -> None:
         """See `Detector`."""

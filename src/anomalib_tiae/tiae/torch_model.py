@@ -60,6 +60,6 @@ class TiaeModel(Detector):
         parts = zip(self.restorers, lesson.views, errors, strict=True)
         return torch.stack([restorer.loss(view, error, lesson) for restorer, view, error in parts]).mean()
 
-    def end_epoch(self) -> None:
+    def consolidate(self, groups: Tensor) -> None:
         for restorer in self.restorers:
-            restorer.end_epoch()
+            restorer.consolidate(groups)
