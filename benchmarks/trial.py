@@ -30,15 +30,16 @@ CONTENDERS = {
 MAP_SIZE = (256, 256)
 
 
-def trial(cache: Path, contender: str, parts: Path, bad_share: float, seed: int, threads: int) -> dict:
-    """The result of a trial, which is run only if `cache` does not hold it yet."""
+def trial(cache: Path, contender: str, parts: Path, bad_share: float, seed: int, threads: int, timed: bool) -> dict:
+    """The result of a trial, which is run only if `cache` does not hold it yet. Untimed trials take shortcuts."""
     out = cache / f"{contender}_{parts.name}_bad{bad_share:g}_seed{seed}_threads{threads}"
-    if not (out / "result.json").exists():
+    stored = out / "result.json"
+    if not stored.exists() or (timed and "fit_seconds" not in json.loads(stored.read_text())):
         out.mkdir(parents=True, exist_ok=True)
-        arguments = [contender, parts, out, bad_share, seed, threads]
+        arguments = [contender, parts, out, bad_share, seed, threads, int(timed)]
         with (out / "log.txt").open("w") as log:
             subprocess.run([sys.executable, __file__, *map(str, arguments)], stdout=log, stderr=log, check=True)
-    return json.loads((out / "result.json").read_text()) | {"folder": out}
+    return json.loads(stored.read_text()) | {"folder": out}
 
 
 def peak_memory_gib() -> float:
@@ -47,7 +48,8 @@ def peak_memory_gib() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def run(contender: str, parts: Path, out: Path, bad_share: float, seed: int, threads: int) -> None:
+def run(contender: str, parts: Path, out: Path, bad_share: float, seed: int, threads: int, timed: bool) -> None:
+    import shortcuts
     import torch
     from anomalib.data import Folder
     from anomalib.engine import Engine
@@ -57,6 +59,9 @@ def run(contender: str, parts: Path, out: Path, bad_share: float, seed: int, thr
 
     torch.set_num_threads(threads)
     seed_everything(seed)
+    if not timed:
+        shortcuts.remember_backbone_outputs(out.parent / "features")
+        shortcuts.quicken_coreset()
     name, arguments = CONTENDERS[contender]
     is_ours = name in ("tiae", "glo")
     with tempfile.TemporaryDirectory() as scratch:
@@ -66,7 +71,7 @@ def run(contender: str, parts: Path, out: Path, bad_share: float, seed: int, thr
         engine = Engine(default_root_dir=scratch, limit_val_batches=0, enable_progress_bar=False)
         start = time.perf_counter()
         engine.fit(model, datamodule=data)
-        result = {"fit_seconds": time.perf_counter() - start, "peak_gib": peak_memory_gib()}
+        result = {"fit_seconds": time.perf_counter() - start, "peak_gib": peak_memory_gib()} if timed else {}
         batches = engine.predict(model, data_path=parts / "test")
         if not bad_share and not seed:
             engine.trainer.save_checkpoint(out / "model.ckpt")
@@ -93,6 +98,7 @@ def run(contender: str, parts: Path, out: Path, bad_share: float, seed: int, thr
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for argument, kind in dict(contender=str, parts=Path, out=Path, bad_share=float, seed=int, threads=int).items():
+    kinds = dict(contender=str, parts=Path, out=Path, bad_share=float, seed=int, threads=int, timed=int)
+    for argument, kind in kinds.items():
         parser.add_argument(argument, type=kind)
     run(**vars(parser.parse_args()))

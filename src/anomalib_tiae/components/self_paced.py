@@ -84,7 +84,8 @@ class SelfPaced(StoredModel):
         self.model.region = region  # type: ignore[assignment]
         self.white_levels = survey.white_levels
         self.post_processor.calibrate(None)
-        rank_zero_info(f"Working size: {size[1]}x{size[0]} pixels")
+        if trainer.is_global_zero and trainer.progress_bar_callback:
+            print(f"Working size: {size[1]}x{size[0]} pixels")
 
     def on_fit_start(self) -> None:
         trainer = self.trainer

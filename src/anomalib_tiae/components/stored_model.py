@@ -22,6 +22,7 @@ from anomalib_tiae.errors import InputError
 from anomalib_tiae.settings import Settings, resolve_settings
 
 _RECORD_KEY = "anomalib_tiae_training"
+_PIXELS_PER_PASS = 400_000
 
 
 class StoredModel:
@@ -59,8 +60,10 @@ class StoredModel:
     @property
     def training_scores(self) -> dict[str, float]:
         """By path, the score that each training picture gets without having been learned."""
-        threshold = self.calibration.threshold
-        return {path: to_score(error, threshold) for path, error in zip(self.record.paths, self.record.errors, strict=True)}
+        threshold, scores = self.calibration.threshold, dict.fromkeys(self.record.paths, 0.0)
+        for path, error in zip(self.record.paths, self.record.errors, strict=True):
+            scores[path] = max(scores[path], to_score(error, threshold))  # a recording has several windows
+        return scores
 
     @property
     def card(self) -> ModelCard:
@@ -87,7 +90,9 @@ class StoredModel:
     def predict_step(self, batch: ImageBatch, *_: Any) -> ImageBatch:
         # The threshold was set in float32, whatever precision training used.
         with torch.autocast(self.device.type, enabled=False):
-            batch.update(**self.forward(batch.image.as_subclass(Tensor))._asdict())
+            per_pass = max(1, _PIXELS_PER_PASS // (self.model.size[0] * self.model.size[1]))
+            parts = map(self.forward, batch.image.as_subclass(Tensor).split(per_pass))
+            batch.update(**InferenceBatch(*map(torch.cat, zip(*parts, strict=True)))._asdict())
         return batch.finish() if hasattr(batch, "finish") else batch
 
     def test_step(self, batch: ImageBatch, *_: Any) -> ImageBatch:

@@ -9,7 +9,6 @@ from lightning.pytorch import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
 from anomalib_tiae.data.adoption import adopt_dataset, adopt_loader
-from anomalib_tiae.data.pictures import Pictures
 from anomalib_tiae.errors import InputError
 
 
@@ -19,9 +18,7 @@ def training_datasets(trainer: Trainer) -> tuple[Any, Any | None]:
     if not isinstance(loader, DataLoader):
         raise InputError(f"Training needs one DataLoader, not {type(loader).__name__}.")
     dataset = adopt_dataset(loader.dataset)
-    if not isinstance(dataset, Pictures) and getattr(dataset, "is_fixed", False):
-        return dataset, None
-    if not isinstance(dataset, Pictures) and not hasattr(dataset, "augmentations"):
+    if not hasattr(dataset, "augmentations"):
         return dataset, dataset  # it may augment in a way of its own
     if dataset.augmentations is None:
         return dataset, None

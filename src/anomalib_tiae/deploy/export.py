@@ -4,7 +4,6 @@ import copy
 import json
 import logging
 import tempfile
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +15,7 @@ from torch import Tensor, nn
 
 from anomalib_tiae.deploy.card import CARD_KEY
 from anomalib_tiae.errors import InputError
+from anomalib_tiae.quiet import quietly
 
 OUTPUT_NAMES = ["pred_score", "pred_label", "anomaly_map", "pred_mask"]
 
@@ -101,7 +101,7 @@ def _onnx_program(module: Any, input_size: tuple[int, int] | None, options: dict
         "opset_version": 18,
         "verbose": False,
     }
-    with _quietly():
+    with quietly(logging.WARNING):  # the exporter reports every optimisation that it skips
         return torch.onnx.export(deployed, (example,), **defaults | options)
 
 
@@ -113,15 +113,3 @@ def _backbone_nodes(program: Any) -> set[str]:
         if ".network" in (scope := node.metadata_props.get("namespace", "")) and ".backbones." in scope
         for name in (node.name, *(output.name for output in node.outputs))
     }
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter reports every optimisation that it makes or skips."""
-    previous = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(previous)

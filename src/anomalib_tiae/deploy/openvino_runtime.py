@@ -10,6 +10,8 @@ import openvino as ov
 from anomalib_tiae.deploy.card import CARD_KEY, ModelCard
 from anomalib_tiae.errors import InputError
 
+_FIRST_CALL = threading.Lock()
+
 
 def compile_model(model: ov.Model, device: str = "CPU", threads: int | None = None) -> ov.CompiledModel:
     # Left to itself, OpenVINO computes in bfloat16 where it can, and the scores move.
@@ -31,15 +33,19 @@ class OpenVinoRuntime:
         stored = json.loads(model.get_rt_info(CARD_KEY).astype(str)) if model.has_rt_info(CARD_KEY) else None
         self.card = ModelCard.from_builtins(stored)
         self._shape = model.input(0).get_partial_shape()
-        model.reshape([1, *list(self._shape)[1:]])  # with a fixed batch, all after the resize has fixed shapes
-        self._compiled = compile_model(model, device, threads)
-        self._of_thread = threading.local()
+        self._shape[0] = 1  # with a fixed batch, all after the resize has fixed shapes
+        model.reshape(self._shape)
+        self._request = compile_model(model, device, threads).create_infer_request()
+        # One request at a time already uses every core, and OpenVINO's Python binding can deadlock when two threads
+        # make their first call together.
+        self._lock = threading.Lock()
+        with _FIRST_CALL:
+            self._request.infer(np.zeros([size.get_length() if size.is_static else 32 for size in self._shape], "f4"))
 
     def __call__(self, picture: np.ndarray) -> tuple[float, np.ndarray]:
         """The score and the [H, W] map of a [3, H, W] picture."""
         if not self._shape.compatible(ov.PartialShape([1, *picture.shape])):
             raise InputError(f"the model was exported for pictures of {self._shape[3]}x{self._shape[2]} only")
-        if not hasattr(self._of_thread, "request"):
-            self._of_thread.request = self._compiled.create_infer_request()
-        outputs = self._of_thread.request.infer(picture[None], share_inputs=True)
+        with self._lock:
+            outputs = self._request.infer(picture[None])
         return outputs["pred_score"].item(), outputs["anomaly_map"][0, 0]

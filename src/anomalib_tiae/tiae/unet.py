@@ -83,7 +83,7 @@ class NetworkRestorer(Restorer):
 
     def errors(self, view: Tensor, left_out: Tensor | None) -> Iterator[Tensor]:
         for index in range(len(self.chains)):
-            yield restoration_error(self.network(self._erase(view, index)), view)
+            yield restoration_error(self.network(self.erase(view, index)), view)
 
     def loss(self, view: Tensor, errors: Tensor | None, lesson: Lesson) -> Tensor:
         rows = lesson.rows_to_learn()
@@ -92,15 +92,15 @@ class NetworkRestorer(Restorer):
             view, keep = flip_and_shift(view, keep)
         count = len(self.chains)
         if self.settings.published_network:
-            erased = torch.cat([self._erase(view, index) for index in range(count)])
+            erased = torch.cat([self.erase(view, index) for index in range(count)])
             view, keep = view.repeat(count, 1, 1, 1), keep.repeat(count, 1, 1)
         else:  # one transformation a picture estimates the same mean, in more and cheaper steps
             first = int(torch.randint(count, ()))
             parts = enumerate(view.tensor_split(min(count, len(view))), first)
-            erased = torch.cat([self._erase(part, index % count) for index, part in parts])
+            erased = torch.cat([self.erase(part, index % count) for index, part in parts])
         return restoration_loss(self.network(erased), view, keep)
 
-    def _erase(self, view: Tensor, index: int) -> Tensor:
+    def erase(self, view: Tensor, index: int) -> Tensor:
         erased = self.chains[index](view)
         same_shape = erased.shape[2:] == view.shape[2:]
         return erased if same_shape else functional.interpolate(erased, view.shape[2:], mode="bilinear")

@@ -1,0 +1,8 @@
+# TIAE on pixels, tuned to find whole wrong pictures in minutes on a CPU.
+model:
+  class_path: anomalib_tiae.Tiae
+  init_args:
+    backbone: null
+    level: image
+trainer:
+  precision: bf16-mixed  # remove on a processor without bfloat16, where it is slower
