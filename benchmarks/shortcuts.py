@@ -15,7 +15,7 @@ def remember_backbone_outputs(folder: Path) -> None:
 
     def remembering(forward):
         def of_one(backbone, picture):
-            name = backbone.network.pretrained_cfg["hf_hub_id"] + " whole" * isinstance(backbone, EmbeddingBackbone)
+            name = "timm/" + backbone.name + " whole" * isinstance(backbone, EmbeddingBackbone)
             file = folder / hashlib.sha256(name.encode() + picture.numpy().tobytes()).hexdigest()
             if not file.exists():
                 torch.save([view.clone() for view in forward(backbone, picture[None])], file)

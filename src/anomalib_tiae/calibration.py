@@ -44,7 +44,8 @@ def good_quantiles(errors: np.ndarray, most_bad: float) -> tuple[np.ndarray, int
     for _ in range(20):
         scale, location = np.polyfit(_gumbel(fitted_levels), np.quantile(errors[:good_count], fitted_levels), 1)
         below = np.searchsorted(errors, location + scale * _gumbel(0.95), side="right")
-        good_count = int(np.clip(round(below / 0.95), fewest, len(errors)))
+        # Left to shrink further, the fit could settle on a tight cluster among the good parts.
+        good_count = int(np.clip(round(below / 0.95), max(fewest, 0.75 * len(errors)), len(errors)))
 
     def ceiling(level: Any) -> Any:
         # Real tails can be longer than the law's, and few pictures give a rough fit: allow for both.

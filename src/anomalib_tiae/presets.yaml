@@ -5,11 +5,14 @@ tiae:
     features_patch:
       backbone: &joined [resnet18.tv_in1k, vit_small_patch14_reg4_dinov2.lvd142m]
       side: 288
-    features_image: &embedding
-      backbone: [vit_small_patch14_reg4_dinov2.lvd142m]
+    features_image:
+      backbone: &embedding [vit_small_patch14_reg4_dinov2.lvd142m]
       side: 256
-      pacing_deviations: 1.5
-    pixels: {restorer: unet, epochs: 8, batch_size: 16, learning_rate: 0.003, warm_up_share: 0.1}
+      # Wrong pictures resemble each other, so the memory is small, drawn evenly, and strictly paced.
+      memory_size: 48
+      hardness: 0
+      pacing_deviations: 1
+    pixels: {restorer: unet, epochs: 8, batch_size: 16, learning_rate: 0.003, warm_up_share: 0.1, least_steps: 600}
     pixels_patch: {side: 96}
     pixels_image: {side: 32, pacing: program}
   presets:
@@ -29,15 +32,16 @@ tiae:
       learning_rate: 0.1
       epochs: 200
       batch_size: 32
+      least_steps: 0
       pacing: paper
       warm_up_share: 0.05
 
 glo:
   defaults:
-    features: {epochs: 8, batch_size: 4, learning_rate: 0.002, width: 256, warm_up_share: 0.25}
+    features: {epochs: 6, batch_size: 4, learning_rate: 0.002, width: 256, warm_up_share: 0.2, least_steps: 200}
     features_patch: {backbone: *joined, side: 288}
-    features_image: {<<: *embedding, epochs: 20, batch_size: 32}
-    pixels: {epochs: 15, batch_size: 32, learning_rate: 0.002, width: 16, latent_size: 16, warm_up_share: 0.25}
+    features_image: {backbone: *embedding, side: 256, batch_size: 32, latent_size: 8, pacing_deviations: 1.5}
+    pixels: {epochs: 15, batch_size: 32, learning_rate: 0.002, latent_size: 16, warm_up_share: 0.2, least_steps: 600}
     pixels_patch: {side: 64}
     pixels_image: {side: 32, pacing_deviations: 3}
   presets:
@@ -54,3 +58,4 @@ glo:
       learning_rate: 0.002
       epochs: 100
       batch_size: 64
+      least_steps: 0

@@ -48,10 +48,12 @@ class Settings:
     optimizer: str = "adamw"
     learning_rate: float = 1e-3
     width: int = 16
+    least_steps: int = 0  # of the whole training; a small set is gone through several times in an epoch
     # TIAE
     restorer: str = "memory"
     transformations: list[str] | None = None
     memory_size: int = 8192
+    hardness: float = 4  # the memory draws patches in proportion to this power of their error
     flip_and_shift: bool | None = None
     published_network: bool = False
     # GLO

@@ -26,13 +26,30 @@ class Backbone(nn.Module):
 
     channels: list[int]
 
-    def __init__(self, name: str, weights: str | bool, input_size: tuple[int, int], **options: Any) -> None:
+    def __init__(self, name: str, input_size: tuple[int, int], **options: Any) -> None:
         super().__init__()
-        self.input_size = input_size
-        self.network = _load(name, weights, **options).requires_grad_(False).eval()
+        self.name, self.options, self.input_size = name, options, input_size
+        self.network: Any = timm.create_model(name, **options).requires_grad_(False).eval()
         self.network.to(memory_format=torch.channels_last)
         for statistic in ("mean", "std"):
             self.register_buffer(statistic, torch.tensor(self.network.pretrained_cfg[statistic]).view(3, 1, 1))
+
+    def load_pretrained(self, file: str | None) -> None:
+        """The published weights, or those in a local file."""
+        if file and not Path(file).is_file():
+            raise InputError(f"backbone_weights names {file}, which does not exist.")
+        source = {"file": file} if file else None
+        try:
+            loaded = timm.create_model(self.name, pretrained=True, pretrained_cfg_overlay=source, **self.options)
+        except Exception as error:  # the hub client, safetensors and torch each raise their own kinds
+            if file:
+                raise InputError(f"{file} does not hold weights for {self.name}.") from error
+            raise InputError(
+                f"The weights of {self.name} are not on this machine and could not be downloaded. Run once with a "
+                f"network connection, or fetch model.safetensors from huggingface.co/timm/{self.name} elsewhere and "
+                "name the file in backbone_weights, or set backbone=null to learn from pixels."
+            ) from error
+        self.network.load_state_dict(loaded.state_dict())
 
     def normalise(self, pictures: Tensor) -> Tensor:
         return (_fit(pictures, self.input_size) - self.get_buffer("mean")) / self.get_buffer("std")
@@ -41,12 +58,12 @@ class Backbone(nn.Module):
 class PyramidBackbone(Backbone):
     """A network whose maps shrink stage by stage, such as a ResNet. Gives those at 1/8 and 1/16 of the picture."""
 
-    def __init__(self, name: str, weights: str | bool, grid: tuple[int, int], outline: Any) -> None:
+    def __init__(self, name: str, grid: tuple[int, int], outline: Any) -> None:
         strides = outline.feature_info.reduction()
         stages = sorted({min(range(len(strides)), key=lambda i: abs(strides[i] - want)) for want in (8, 16)})
         config = outline.pretrained_cfg
         size = tuple(config["input_size"][1:]) if config.get("fixed_input_size") else (grid[0] * CELL, grid[1] * CELL)
-        super().__init__(name, weights, size, features_only=True, out_indices=stages)
+        super().__init__(name, size, features_only=True, out_indices=stages)
         self.grid = grid
         self.channels = self.network.feature_info.channels()
 
@@ -60,13 +77,13 @@ class PyramidBackbone(Backbone):
 class TransformerBackbone(Backbone):
     """A network that keeps one grid throughout, such as a ViT. Gives the map at two thirds of its depth."""
 
-    def __init__(self, name: str, weights: str | bool, grid: tuple[int, int], outline: Any) -> None:
+    def __init__(self, name: str, grid: tuple[int, int], outline: Any) -> None:
         self.patch = outline.feature_info.reduction()[0]
         self.rows, self.columns = tile_spans(grid)
         tile_size = (self.rows[0].length * self.patch, self.columns[0].length * self.patch)
         block = max(0, len(outline.feature_info.info) * 2 // 3 - 1)
         options = {"features_only": True, "out_indices": [block], **_size_option(outline, tile_size)}
-        super().__init__(name, weights, (grid[0] * self.patch, grid[1] * self.patch), **options)
+        super().__init__(name, (grid[0] * self.patch, grid[1] * self.patch), **options)
         self.channels = self.network.feature_info.channels()
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
@@ -88,28 +105,33 @@ class TransformerBackbone(Backbone):
 
 
 class EmbeddingBackbone(Backbone):
-    """Gives the network's final embedding of the whole picture, as a map of one patch."""
+    """Gives the final embedding of the whole picture, and a transformer's mean token, as maps of one patch."""
 
-    def __init__(self, name: str, weights: str | bool, grid: tuple[int, int], outline: Any) -> None:
+    def __init__(self, name: str, grid: tuple[int, int], outline: Any) -> None:
         patch = outline.feature_info.reduction()[0] if _keeps_one_grid(outline) else CELL
         size = (grid[0] * patch, grid[1] * patch)
-        super().__init__(name, weights, size, num_classes=0, **_size_option(outline, size))
-        self.channels = [self.network.head_hidden_size]
+        super().__init__(name, size, num_classes=0, **_size_option(outline, size))
+        self.has_tokens = hasattr(self.network, "num_prefix_tokens")
+        self.channels = [self.network.head_hidden_size] + [self.network.num_features] * self.has_tokens
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
-        return [functional.layer_norm(self.network(self.normalise(pictures)), self.channels)[..., None, None]]
+        features = self.network.forward_features(self.normalise(pictures))
+        embeddings = [self.network.forward_head(features, pre_logits=True)]
+        if self.has_tokens:
+            embeddings.append(features.mean(1))
+        return [functional.layer_norm(one, one.shape[1:])[..., None, None] for one in embeddings]
 
 
-def create_backbone(name: str, weights: str | bool, grid: tuple[int, int], level: str) -> Backbone:
-    """`weights` is a local file, True for the published weights, or False when a checkpoint will supply them."""
+def create_backbone(name: str, grid: tuple[int, int], level: str) -> Backbone:
+    """With random weights, until `load_pretrained` or a checkpoint replaces them."""
     try:
         with torch.device("meta"):
             outline = timm.create_model(name, features_only=True)
     except RuntimeError as error:
         raise InputError(f"backbone is {name!r}; use a name from timm, such as resnet18.tv_in1k. ({error})") from None
     if level == "image":
-        return EmbeddingBackbone(name, weights, grid, outline)
-    return (TransformerBackbone if _keeps_one_grid(outline) else PyramidBackbone)(name, weights, grid, outline)
+        return EmbeddingBackbone(name, grid, outline)
+    return (TransformerBackbone if _keeps_one_grid(outline) else PyramidBackbone)(name, grid, outline)
 
 
 def _keeps_one_grid(outline: Any) -> bool:
@@ -118,21 +140,3 @@ def _keeps_one_grid(outline: Any) -> bool:
 
 def _size_option(outline: Any, size: tuple[int, int]) -> dict[str, Any]:
     return {"img_size": size} if outline.pretrained_cfg.get("fixed_input_size") else {}
-
-
-def _load(name: str, weights: str | bool, **options: Any) -> Any:
-    if weights is False:
-        return timm.create_model(name, **options)
-    if isinstance(weights, str) and not Path(weights).is_file():
-        raise InputError(f"backbone_weights names {weights}, which does not exist.")
-    source = {"file": weights} if isinstance(weights, str) else None
-    try:
-        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **options)
-    except Exception as error:  # the hub client, safetensors and torch each raise their own kinds
-        if source:
-            raise InputError(f"{weights} does not hold weights for {name}.") from error
-        raise InputError(
-            f"The weights of {name} are not on this machine and could not be downloaded. Run once with a network "
-            f"connection, or fetch model.safetensors from huggingface.co/timm/{name} elsewhere and name the file in "
-            "backbone_weights, or set backbone=null to learn from pixels."
-        ) from error

@@ -47,11 +47,11 @@ class Detector(nn.Module):
     mean_errors: Tensor
     least_contrast: Tensor
 
-    def __init__(self, settings: Settings, size: Sequence[int], pretrained: bool) -> None:
+    def __init__(self, settings: Settings, size: Sequence[int]) -> None:
         super().__init__()
         self.settings = settings
         self.size = list(size)
-        self.space = FeatureSpace(settings, size, pretrained) if settings.backbone else PixelSpace(size)
+        self.space = FeatureSpace(settings, size) if settings.backbone else PixelSpace(size)
         self.register_buffer("region", torch.ones(1, 1, *size) if settings.region_mask else None)
         self.register_buffer("least_contrast", torch.zeros(()))
 

@@ -16,11 +16,12 @@ from torch.utils.data import DataLoader, DistributedSampler
 from anomalib_tiae.components import ranks
 from anomalib_tiae.components.curriculum import Curriculum, seeded
 from anomalib_tiae.components.geometry import working_size
-from anomalib_tiae.components.stored_model import StoredModel
 from anomalib_tiae.components.record import TrainingRecord
+from anomalib_tiae.components.stored_model import StoredModel
 from anomalib_tiae.components.survey import Survey, read_region
 from anomalib_tiae.components.trainer_seams import (
     adopt_evaluation_loaders,
+    has_validation_data,
     planned_epochs,
     replace_training_loader,
     training_datasets,
@@ -62,30 +63,25 @@ class SelfPaced(StoredModel):
             trainer.fit_loop.max_epochs = self.settings.epochs
 
     def setup(self, stage: str) -> None:
+        """Builds a new model. If training resumes, Lightning then loads the checkpoint, which replaces it."""
         trainer = self.trainer
-        stage = str(getattr(stage, "value", stage))
-        adopt_evaluation_loaders(trainer, self, stage)
+        adopt_evaluation_loaders(trainer)
         if stage != "fit":
-            if not trainer.ckpt_path:
-                self.post_processor.require_calibration()
             return
-        if not trainer.ckpt_path:
-            self._read_settings()
+        self._read_settings()
+        if self.settings.threshold_from == "validation" and not has_validation_data(trainer):
+            raise InputError("threshold_from is 'validation', but there are no validation pictures.")
         self._datasets = training_datasets(trainer)
-        if trainer.ckpt_path:  # which will say what the model is
-            return
         with seeded(self.settings.seed):
             survey = Survey.of(self._datasets[0], self.settings.white_level)
             settings = self.complete_settings(survey)
             keep_detail = bool(settings.backbone) and settings.level == "patch"
             size = settings.image_size or working_size(survey.sizes, settings.side, keep_detail)
             region = read_region(settings.region_mask, size) if settings.region_mask else None
-            self._build(settings, size, pretrained=True)
+            self._build(settings, size)
         self.model.region = region  # type: ignore[assignment]
         self.white_levels = survey.white_levels
         self.post_processor.calibrate(None)
-        if trainer.is_global_zero and trainer.progress_bar_callback:
-            print(f"Working size: {size[1]}x{size[0]} pixels")
 
     def on_fit_start(self) -> None:
         trainer = self.trainer
@@ -98,9 +94,10 @@ class SelfPaced(StoredModel):
         self._epoch_begun = -1
 
         count, (rank, processes) = len(self.curriculum.pictures.paths), ranks.rank_and_count()
-        indices: Any = range(count)
+        passes = math.ceil(self.settings.least_steps * self.settings.batch_size / (self.settings.epochs * count))
+        indices: Any = list(range(count)) * max(1, passes)
         sampler: Any = DistributedSampler(indices, processes, rank, seed=self.settings.seed)
-        replace_training_loader(trainer, DataLoader(indices, self.settings.batch_size, sampler=sampler))
+        replace_training_loader(trainer, DataLoader(indices, batch_size=self.settings.batch_size, sampler=sampler))
 
     def _start_curriculum(self, plain: Any, augmented: Any | None) -> Curriculum:
         for dataset in (plain, augmented):
@@ -108,7 +105,11 @@ class SelfPaced(StoredModel):
                 dataset.white_levels = self.white_levels
         bar = self.trainer.progress_bar_callback
         show_progress = self.trainer.is_global_zero and bar is not None and bar.is_enabled  # type: ignore[attr-defined]
+        if show_progress:
+            print("Working size: {1}x{0} pixels".format(*self.model.size))
         resuming = bool(self.record.paths)
+        if not resuming:
+            self.model.space.load_pretrained()
         with seeded(self.settings.seed):
             pictures = TrainingSet.read(plain, self.model, show_progress)
         if not resuming:

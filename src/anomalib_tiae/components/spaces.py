@@ -5,7 +5,7 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from anomalib_tiae.components.backbones import create_backbone, neighbourhood_mean
+from anomalib_tiae.components.backbones import Backbone, create_backbone, neighbourhood_mean
 from anomalib_tiae.components.geometry import patch_grid
 from anomalib_tiae.settings import Settings
 
@@ -16,6 +16,9 @@ class PixelSpace(nn.Module):
         self.grid = (size[0], size[1])
         self.channels = [3]
 
+    def load_pretrained(self) -> None:
+        """Pixels need no weights."""
+
     def forward(self, pictures: Tensor) -> list[Tensor]:
         return [pictures * 2 - 1]
 
@@ -23,19 +26,22 @@ class PixelSpace(nn.Module):
 class FeatureSpace(nn.Module):
     """The maps of each backbone; at patch level also the last one averaged, which shows wide and faint defects."""
 
-    def __init__(self, settings: Settings, size: Sequence[int], pretrained: bool) -> None:
+    def __init__(self, settings: Settings, size: Sequence[int]) -> None:
         super().__init__()
-        files = settings.backbone_weights if pretrained else None
-        backbones = [
-            create_backbone(name, files[index] if files else pretrained, patch_grid(size), settings.level)
-            for index, name in enumerate(settings.backbone)
-        ]
+        self.weights_files = settings.backbone_weights or [None] * len(settings.backbone)
+        backbones = [create_backbone(name, patch_grid(size), settings.level) for name in settings.backbone]
         self.backbones = nn.ModuleList(backbones)
         self.with_context = settings.level == "patch"
         self.grid = patch_grid(size) if self.with_context else (1, 1)
         self.channels = [channels for backbone in backbones for channels in backbone.channels]
         if self.with_context:
             self.channels.append(self.channels[-1])
+
+    def load_pretrained(self) -> None:
+        """Only new training needs this; a checkpoint holds the backbones' weights."""
+        for backbone, file in zip(self.backbones, self.weights_files, strict=True):
+            assert isinstance(backbone, Backbone)
+            backbone.load_pretrained(file)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)

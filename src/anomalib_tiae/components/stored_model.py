@@ -41,9 +41,9 @@ class StoredModel:
         self.white_levels = WhiteLevels()
         self.record = TrainingRecord()
 
-    def _build(self, settings: Settings, size: list[int], pretrained: bool) -> None:
+    def _build(self, settings: Settings, size: list[int]) -> None:
         self.settings = settings
-        self.model = self.model_class(settings, size, pretrained).to(self.device)
+        self.model = self.model_class(settings, size).to(self.device)
 
     @property
     def learning_type(self) -> LearningType:
@@ -87,6 +87,11 @@ class StoredModel:
         self.post_processor.require_calibration()
         return self.post_processor(self.model(pictures), pictures.shape[-2:], self.model.region)
 
+    def on_predict_start(self) -> None:
+        self.post_processor.require_calibration()
+
+    on_test_start = on_predict_start
+
     def predict_step(self, batch: ImageBatch, *_: Any) -> ImageBatch:
         # The threshold was set in float32, whatever precision training used.
         with torch.autocast(self.device.type, enabled=False):
@@ -120,7 +125,7 @@ class StoredModel:
             raise InputError(f"The checkpoint holds a {card.model} model; use --model {card.model.lower()}.")
         rates = {name: self.hparams[name] for name in ("false_alarm_rate", "review_rate")}
         settings = replace(Settings(**card.settings), **{name: r for name, r in rates.items() if r is not None})
-        self._build(settings, card.working_size, pretrained=False)
+        self._build(settings, card.working_size)
         self.white_levels = card.white_levels
         self.record = TrainingRecord(**checkpoint[_RECORD_KEY])
         self.post_processor.calibrate(card.calibration and card.calibration.with_rates(**rates))

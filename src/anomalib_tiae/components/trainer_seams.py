@@ -2,10 +2,13 @@
 
 import copy
 import math
+from dataclasses import dataclass
 from typing import Any
 
 from anomalib.data import AnomalibDataModule
-from lightning.pytorch import LightningDataModule, Trainer
+from lightning.pytorch import Trainer
+from lightning.pytorch.trainer.connectors.data_connector import _DataLoaderSource
+from lightning_utilities import apply_to_collection
 from torch.utils.data import DataLoader
 
 from anomalib_tiae.data.adoption import adopt_dataset, adopt_loader
@@ -14,7 +17,8 @@ from anomalib_tiae.errors import InputError
 
 def training_datasets(trainer: Trainer) -> tuple[Any, Any | None]:
     """The training pictures as inspection will see them, and with the user's augmentations if there are any."""
-    loader = trainer.fit_loop._data_source.dataloader()
+    source = trainer.fit_loop._data_source
+    loader = source.dataloader()
     if not isinstance(loader, DataLoader):
         raise InputError(f"Training needs one DataLoader, not {type(loader).__name__}.")
     dataset = adopt_dataset(loader.dataset)
@@ -23,9 +27,8 @@ def training_datasets(trainer: Trainer) -> tuple[Any, Any | None]:
     if dataset.augmentations is None:
         return dataset, None
     plain = copy.copy(dataset)
-    datamodule = trainer.datamodule  # type: ignore[attr-defined]
-    if isinstance(datamodule, AnomalibDataModule):
-        plain.augmentations = datamodule.test_augmentations
+    if isinstance(source.instance, AnomalibDataModule):
+        plain.augmentations = source.instance.test_augmentations
     return plain, dataset
 
 
@@ -34,32 +37,35 @@ def replace_training_loader(trainer: Trainer, loader: DataLoader) -> None:
     trainer.fit_loop._data_source.instance = loader
 
 
-class _AdoptedLoaders(LightningDataModule):
-    """Builds the loaders when Lightning asks, because by then a checkpoint has supplied the white levels."""
+@dataclass
+class _AdoptingSource(_DataLoaderSource):
+    """Adopts the loaders only when Lightning asks for them, because by then a checkpoint has set the white levels."""
 
-    def __init__(self, source: Any, module: Any) -> None:
-        super().__init__()
-        self.source, self.module, self.trainer = source, module, module.trainer
+    trainer: Trainer
 
-    def test_dataloader(self) -> Any:
-        loaders = self.source.dataloader()
-        if isinstance(loaders, DataLoader):
-            return adopt_loader(loaders, self.module.white_levels)
-        return [adopt_loader(loader, self.module.white_levels) for loader in loaders]
-
-    val_dataloader = predict_dataloader = test_dataloader
+    def dataloader(self) -> Any:
+        loaders = super().dataloader()
+        white_levels: Any = getattr(self.trainer.lightning_module, "white_levels", None)
+        if white_levels is None:  # the trainer has moved on to a stock model
+            return loaders
+        return apply_to_collection(loaders, DataLoader, adopt_loader, white_levels)
 
 
-def adopt_evaluation_loaders(trainer: Trainer, module: Any, stage: str) -> None:
-    loop: Any = trainer.fit_loop.epoch_loop.val_loop if stage == "fit" else getattr(trainer, f"{stage}_loop")
-    if loop._data_source.is_defined():
-        loop._data_source.instance = _AdoptedLoaders(copy.copy(loop._data_source), module)
+def adopt_evaluation_loaders(trainer: Trainer) -> None:
+    for loop in (trainer.fit_loop.epoch_loop.val_loop, trainer.validate_loop, trainer.test_loop, trainer.predict_loop):
+        loop._data_source = _AdoptingSource(loop._data_source.instance, loop._data_source.name, trainer)
+
+
+def has_validation_data(trainer: Trainer) -> bool:
+    source = trainer.fit_loop.epoch_loop.val_loop._data_source
+    return (
+        hasattr(source.instance, "val_data") if isinstance(source.instance, AnomalibDataModule) else source.is_defined()
+    )
 
 
 def validation_was_asked_for(trainer: Trainer, evaluator: Any) -> bool:
     """Whether there is something to measure, or a validation flag is not at Lightning's default."""
-    datamodule = trainer.datamodule  # type: ignore[attr-defined]
-    if isinstance(datamodule, AnomalibDataModule) and not hasattr(datamodule, "val_data"):
+    if not has_validation_data(trainer):
         return False
     flags = (trainer.check_val_every_n_epoch, trainer.val_check_interval, trainer.limit_val_batches)
     return bool(evaluator and len(evaluator.val_metrics)) or repr(flags) != repr((1, 1.0, 1.0))

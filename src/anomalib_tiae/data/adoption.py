@@ -64,7 +64,7 @@ def adopt_loader(loader: DataLoader, white_levels: WhiteLevels) -> DataLoader:
         return loader
     dataset.white_levels = white_levels
     batch_size = _batch_size(dataset, loader.batch_size or 1)
-    return DataLoader(dataset, batch_size, num_workers=loader.num_workers, collate_fn=collate)
+    return DataLoader(dataset, batch_size=batch_size, num_workers=loader.num_workers, collate_fn=collate)
 
 
 def _batch_size(pictures: Pictures, wanted: int) -> int:

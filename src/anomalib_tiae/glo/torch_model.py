@@ -23,8 +23,8 @@ class GloModel(Detector):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, settings: Settings, size: Sequence[int], pretrained: bool) -> None:
-        super().__init__(settings, size, pretrained)
+    def __init__(self, settings: Settings, size: Sequence[int]) -> None:
+        super().__init__(settings, size)
         channels, latent_size, width = sum(self.space.channels), settings.latent_size, settings.width
         self.on_pixels = not settings.backbone
         self.decoder: torch.nn.Module

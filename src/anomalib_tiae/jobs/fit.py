@@ -62,7 +62,9 @@ def fit(
 
 def _train(model: Any, data: UnsortedFolder, trainer_flags: dict[str, Any], results: ResultsFolder) -> None:
     # A killed run is resumed only if it had the same settings, files and confirmations.
-    stamps = [(name, file.stat().st_mtime_ns) for name, file in zip(data.names, data.files, strict=True) if file.exists()]
+    stamps = [
+        (name, file.stat().st_mtime_ns) for name, file in zip(data.names, data.files, strict=True) if file.exists()
+    ]
     identity = ascii((model.name, model.settings, trainer_flags, stamps, sorted(data.confirmed.items())))
     progress = results.scratch / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.ckpt"
     if progress.exists():

@@ -1,5 +1,6 @@
 """Train and measure one case of a protocol."""
 
+import logging
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -47,7 +48,7 @@ def run_case(model: Any, data: Any, trainer_flags: dict[str, Any], scratch: Path
     """The metrics of the last epoch."""
     history, start = History(), time.process_time()
     defaults = {"devices": 1, "enable_model_summary": False, "enable_progress_bar": False}
-    with quietly():
+    with quietly(logging.WARNING):
         engine = Engine(default_root_dir=scratch, callbacks=[history], **defaults | trainer_flags)
         engine.fit(model, datamodule=data)
         cpu_seconds = time.process_time() - start

@@ -65,7 +65,9 @@ class Study:
         if self.protocol == "outliers":
             data = OutlierProtocol(self.dataset, normal_class, ratio, **shared)
         else:
-            data = OneClassProtocol(self.dataset, normal_class, int(self.protocol), test_limit=self.test_limit, **shared)
+            data = OneClassProtocol(
+                self.dataset, normal_class, int(self.protocol), test_limit=self.test_limit, **shared
+            )
 
         identity = (self.protocol, self.dataset, self.limit, self.test_limit, model.name, model.settings, flags)
         digest = hashlib.sha256(ascii(identity).encode()).hexdigest()[:8]

@@ -38,7 +38,9 @@ class Tiae(SelfPaced, AnomalibModule):
         region_mask: str | None = None,
         threshold_from: str | None = None,
         pacing: str | None = None,
+        pacing_deviations: float | None = None,
         epochs: int | None = None,
+        least_steps: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
         width: int | None = None,
@@ -55,6 +57,10 @@ class Tiae(SelfPaced, AnomalibModule):
             raise InputError("The memory restorer needs a backbone; on pixels use restorer=unet.")
         if self.settings.transformations == []:
             raise InputError("transformations is empty; use [identity] to erase nothing.")
+
+    def learning_rate_share(self, done: float) -> float:
+        """The paper halves the rate after each tenth of its epochs."""
+        return 0.5 ** int(10 * done) if self.settings.published_network else super().learning_rate_share(done)
 
     def complete_settings(self, survey: Survey) -> Settings:
         """As published, grey pictures are turned; colour pictures are also greyed, flipped and shifted."""

@@ -12,13 +12,13 @@ from anomalib_tiae.components import ranks
 from anomalib_tiae.components.detector import Lesson
 from anomalib_tiae.components.linear import patches_at
 from anomalib_tiae.errors import InputError
+from anomalib_tiae.settings import Settings
 from anomalib_tiae.tiae.blend import best_columns, blend_weights
 from anomalib_tiae.tiae.loss import masked_mean
 from anomalib_tiae.tiae.restorer import Restorer
 
 _NEIGHBOURS = 8
 _FIRST_SHARE = 1 / 8  # drawn evenly; too few to hold a rare defect, so the first review sees every defect
-_HARDNESS = 4  # later patches are drawn in proportion to this power of their error
 _ALLOWANCE = 0.4  # errors are divided by this power of the nearby exemplars' own errors
 _CONFIRMED_BOOST = 5.0
 _PATCHES_PER_SEARCH = 1024
@@ -52,11 +52,11 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
     owners: Tensor
     positions: Tensor
 
-    def __init__(self, channels: int, names: list[str], capacity: int, seed: int) -> None:
+    def __init__(self, channels: int, names: list[str], settings: Settings, seed: int) -> None:
         Restorer.__init__(self, channels, names)
         if not all(transformation.is_patchwise for transformation in self.transformations):
             raise InputError(f"The memory restorer cannot undo {names}, which move patches; use restorer=unet.")
-        self.capacity, self.seed = capacity, seed
+        self.capacity, self.hardness, self.seed = settings.memory_size, settings.hardness, seed
         self.key_sizes = [transformation.channels for transformation in self.transformations]
         self.register_buffer("exemplars", torch.empty(0, channels))
         self.register_buffer("keys", torch.empty(0, sum(self.key_sizes)))
@@ -89,7 +89,7 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
 
     def prepare(self, patches: Tensor, owners: Tensor, positions: Tensor) -> None:
         super().prepare(patches, owners, positions)
-        count = max(round(self.capacity * _FIRST_SHARE), 2 * _NEIGHBOURS)
+        count = max(round(self.capacity * _FIRST_SHARE), min(self.capacity, 3 * _NEIGHBOURS))
         self._store(patches[:count], owners[:count], positions[:count])
 
     def begin_epoch(self, keep: Tensor, progress: float) -> None:
@@ -107,7 +107,7 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
         assert errors is not None
         error = errors.mean(1).flatten(1)
         noise = torch.stack([self._gumbel_noise(index, error.shape[1]) for index in lesson.indices.tolist()])
-        priorities = _HARDNESS * error.clamp(min=1e-12).log() + noise.to(error.device)
+        priorities = self.hardness * error.clamp(min=1e-12).log() + noise.to(error.device)
         priorities += _CONFIRMED_BOOST * lesson.confirmed[:, None]
         allowed = lesson.keep.flatten(1).clone()
         if not lesson.augmented:

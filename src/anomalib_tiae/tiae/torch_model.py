@@ -18,12 +18,12 @@ _PATCHES_TO_PREPARE = 20_000
 
 
 class TiaeModel(Detector):
-    def __init__(self, settings: Settings, size: Sequence[int], pretrained: bool) -> None:
-        super().__init__(settings, size, pretrained)
+    def __init__(self, settings: Settings, size: Sequence[int]) -> None:
+        super().__init__(settings, size)
         names = settings.transformations or []
         self.can_leave_out = settings.restorer == "memory"
         self.per_view = nn.ModuleList(
-            MemoryRestorer(channels, names, settings.memory_size, hash((settings.seed, view)))
+            MemoryRestorer(channels, names, settings, hash((settings.seed, view)))
             if self.can_leave_out
             else NetworkRestorer(channels, names, self.space.grid, settings)
             for view, channels in enumerate(self.space.channels)

@@ -1,0 +1,6 @@
+# GLO on pixels, tuned to find whole wrong pictures in minutes on a CPU.
+model:
+  class_path: anomalib_tiae.Glo
+  init_args:
+    backbone: null
+    level: image
