@@ -73,7 +73,7 @@ def run(contender: str, parts: Path, out: Path, bad_share: float, seed: int, thr
         engine.fit(model, datamodule=data)
         result = {"fit_seconds": time.perf_counter() - start, "peak_gib": peak_memory_gib()} if timed else {}
         batches = engine.predict(model, data_path=parts / "test")
-        if not bad_share and not seed:
+        if not bad_share and (timed or not seed):
             engine.trainer.save_checkpoint(out / "model.ckpt")
 
     by_file = {Path(batch.image_path[0]).resolve(): batch for batch in batches}

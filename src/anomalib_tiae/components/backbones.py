@@ -24,13 +24,14 @@ def _fit(features: Tensor, size: tuple[int, int]) -> Tensor:
 class Backbone(nn.Module):
     """Loads the network, and feeds it pictures in the size and range that it expects."""
 
+    network: Any
     channels: list[int]
 
     def __init__(self, name: str, input_size: tuple[int, int], **options: Any) -> None:
         super().__init__()
         self.name, self.options, self.input_size = name, options, input_size
-        self.network: Any = timm.create_model(name, **options).requires_grad_(False).eval()
-        self.network.to(memory_format=torch.channels_last)
+        self.network = timm.create_model(name, **options)
+        self.network.requires_grad_(False).eval().to(memory_format=torch.channels_last)
         for statistic in ("mean", "std"):
             self.register_buffer(statistic, torch.tensor(self.network.pretrained_cfg[statistic]).view(3, 1, 1))
 

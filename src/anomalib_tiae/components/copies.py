@@ -18,17 +18,21 @@ def thumbnails(pictures: Tensor) -> Tensor:
     return small - small.mean(1, keepdim=True)
 
 
+def distances(some: Tensor, others: Tensor) -> Tensor:
+    """In float64, because float32 cannot tell zero from the smallest radius; so on the CPU, which always has it."""
+    return torch.cdist(some.cpu().double(), others.cpu().double())
+
+
 def copy_radius(thumbs: Tensor) -> float:
     # Counting past the nearest few keeps the scale from collapsing when every picture has copies.
     rank = min(max(8, len(thumbs) // 20), len(thumbs) - 1)
-    sample = thumbs[:: 1 + len(thumbs) // 512].double()
-    usual = torch.cdist(sample, thumbs.double()).kthvalue(rank + 1).values.median()
+    usual = distances(thumbs[:: 1 + len(thumbs) // 512], thumbs).kthvalue(rank + 1).values.median()
     return max(_RADIUS_SHARE * usual.item(), _SMALLEST_RADIUS)
 
 
 def group_copies(thumbs: Tensor, paths: Sequence[str], radius: float) -> Tensor:
     """For each picture, the index of the first that it copies or shares its file with. Groups do not chain."""
-    near = torch.cat([torch.cdist(part, thumbs.double()) < radius for part in thumbs.double().split(512)]).cpu()
+    near = torch.cat([distances(part, thumbs) < radius for part in thumbs.split(512)])
     groups = torch.full((len(thumbs),), -1)
     first_of_file: dict[str, int] = {}
     for index, path in enumerate(paths):

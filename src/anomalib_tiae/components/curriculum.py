@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from anomalib_tiae.calibration import Calibration
 from anomalib_tiae.components import ranks
+from anomalib_tiae.components.copies import distances
 from anomalib_tiae.components.detector import UNJUDGED, Detector, Lesson
 from anomalib_tiae.components.pacing import Pace
 from anomalib_tiae.components.training_set import TrainingSet
@@ -115,8 +116,8 @@ class Curriculum:
         if not self.model.can_leave_out:
             return None
         pictures = self.pictures
-        near = torch.cdist(pictures.thumbs[indices].double(), pictures.thumbs.double()) < pictures.copy_radius
-        return near | (pictures.groups[indices, None] == pictures.groups)
+        near = distances(pictures.thumbs[indices], pictures.thumbs) < pictures.copy_radius
+        return near.to(indices.device) | (pictures.groups[indices, None] == pictures.groups)
 
     def _one_per_group(self, chosen: Tensor) -> Tensor:
         """The worst error of each group of copies, so that a repeated picture counts once."""

@@ -24,10 +24,12 @@ from anomalib_tiae.components.trainer_seams import (
     has_validation_data,
     planned_epochs,
     replace_training_loader,
+    skip_validation,
     training_datasets,
     validation_was_asked_for,
 )
 from anomalib_tiae.components.training_set import TrainingSet
+from anomalib_tiae.data.pictures import Pictures
 from anomalib_tiae.errors import InputError
 from anomalib_tiae.settings import Settings
 
@@ -88,8 +90,9 @@ class SelfPaced(StoredModel):
         if self._length_is_ours:
             trainer.fit_loop.max_epochs = self.settings.epochs
         if self.settings.threshold_from == "training" and not validation_was_asked_for(trainer, self.evaluator):
-            trainer.limit_val_batches = 0
-        trainer.num_sanity_val_steps = 0  # there is no threshold yet
+            skip_validation(trainer)
+        else:
+            trainer.num_sanity_val_steps = 0  # there is no threshold yet
         self.curriculum = self._start_curriculum(*self._datasets)
         self._epoch_begun = -1
 
@@ -101,7 +104,7 @@ class SelfPaced(StoredModel):
 
     def _start_curriculum(self, plain: Any, augmented: Any | None) -> Curriculum:
         for dataset in (plain, augmented):
-            if hasattr(dataset, "white_levels"):
+            if isinstance(dataset, Pictures):
                 dataset.white_levels = self.white_levels
         bar = self.trainer.progress_bar_callback
         show_progress = self.trainer.is_global_zero and bar is not None and bar.is_enabled  # type: ignore[attr-defined]

@@ -28,7 +28,7 @@ class FeatureSpace(nn.Module):
 
     def __init__(self, settings: Settings, size: Sequence[int]) -> None:
         super().__init__()
-        self.weights_files = settings.backbone_weights or [None] * len(settings.backbone)
+        self.weights_files = settings.backbone_weights
         backbones = [create_backbone(name, patch_grid(size), settings.level) for name in settings.backbone]
         self.backbones = nn.ModuleList(backbones)
         self.with_context = settings.level == "patch"
@@ -39,9 +39,9 @@ class FeatureSpace(nn.Module):
 
     def load_pretrained(self) -> None:
         """Only new training needs this; a checkpoint holds the backbones' weights."""
-        for backbone, file in zip(self.backbones, self.weights_files, strict=True):
+        for index, backbone in enumerate(self.backbones):
             assert isinstance(backbone, Backbone)
-            backbone.load_pretrained(file)
+            backbone.load_pretrained(self.weights_files[index] if self.weights_files else None)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)

@@ -71,6 +71,11 @@ def validation_was_asked_for(trainer: Trainer, evaluator: Any) -> bool:
     return bool(evaluator and len(evaluator.val_metrics)) or repr(flags) != repr((1, 1.0, 1.0))
 
 
+def skip_validation(trainer: Trainer) -> None:
+    """For this run only: changing a flag would outlast it."""
+    trainer.fit_loop.epoch_loop.val_loop._data_source.instance = []
+
+
 def planned_epochs(trainer: Trainer, default: int) -> int:
     limits = [trainer.max_epochs or 0, math.ceil(trainer.max_steps / trainer.num_training_batches)]
     return min((limit for limit in limits if limit > 0), default=default)

@@ -7,13 +7,9 @@ from pathlib import Path
 from anomalib_tiae.errors import InputError
 
 # Formats that OpenCV may not decode are listed too: they get an `error` row rather than going unseen.
-PICTURE_SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffixes in (
-        "png jpg jpeg jpe jfif bmp dib tif tiff webp",
-        "pgm ppm pbm pnm pfm gif jp2 avif heic heif exr jxl",
-    )
-    for suffix in suffixes.split()
+PICTURE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".dib", ".tif", ".tiff", ".webp", ".gif"),
+    *(".pgm", ".ppm", ".pbm", ".pnm", ".pfm", ".jp2", ".avif", ".heic", ".heif", ".exr", ".jxl"),
 )
 RESULTS_MARKER = ".anomalib-tiae-results"
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", ".ipynb_checkpoints"})

@@ -25,6 +25,8 @@ def find_training_files(root: Path) -> list[Path]:
 class UnsplitDataModule(AnomalibDataModule):
     """For datamodules whose `_setup` makes every split that they have: anomalib's would move pictures between them."""
 
+    _is_setup: bool
+
     def setup(self, stage: str | None = None) -> None:
         if not self._is_setup:
             self._setup(stage)

@@ -94,7 +94,7 @@ def _onnx_program(module: Any, input_size: tuple[int, int] | None, options: dict
     axes = (0,) if input_size else (0, 2, 3)
     example = torch.zeros(2, 3, *(input_size or (2 * deployed.model.size[0] + 5, 2 * deployed.model.size[1] + 9)))
     names = {0: "batch_size", 2: "height", 3: "width"}
-    defaults = {
+    defaults: dict[str, Any] = {
         "input_names": ["input"],
         "output_names": OUTPUT_NAMES,
         "dynamic_shapes": ({axis: names[axis] for axis in axes},),

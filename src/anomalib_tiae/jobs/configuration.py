@@ -21,7 +21,7 @@ _NOT_SETTINGS = {"evaluator", "visualizer"}
 def configure(
     name: str | None, config: Path | None, overrides: list[str], fallback: dict[str, Any] | None = None
 ) -> tuple[Any, dict[str, Any]]:
-    """The model, and the config's trainer flags. The file is one for `anomalib train`, or just the model's arguments."""
+    """The model and the trainer's flags. The file is one for `anomalib train`, or just the model's arguments."""
     stored = _load(config) if config else {}
     is_anomalib_config = bool(stored.keys() & {"model", "trainer", "data"})
     section = (stored.get("model") or {}) if is_anomalib_config else stored
@@ -64,7 +64,7 @@ def _checked(target: type, arguments: dict[str, Any], hidden: set[str]) -> dict[
         hint = f"did you mean {guess[0]}?" if guess else f"use one of {', '.join(sorted(known))}."
         raise InputError(f"There is no setting {key!r}; {hint}")
     parser = ArgumentParser(exit_on_error=False)
-    parser.add_class_arguments(target, skip=(known | hidden) - arguments.keys(), fail_untyped=False)
+    parser.add_class_arguments(target, skip={*(known | hidden) - arguments.keys()}, fail_untyped=False)
     for key, value in arguments.items():
         try:
             arguments[key] = parser.parse_object({key: value})[key]

@@ -105,19 +105,18 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
     def loss(self, view: Tensor, errors: Tensor | None, lesson: Lesson) -> Tensor:
         """Notes the batch's patches as candidates. Adding Gumbel noise and keeping the best is weighted sampling."""
         assert errors is not None
-        error = errors.mean(1).flatten(1)
-        noise = torch.stack([self._gumbel_noise(index, error.shape[1]) for index in lesson.indices.tolist()])
-        priorities = self.hardness * error.clamp(min=1e-12).log() + noise.to(error.device)
-        priorities += _CONFIRMED_BOOST * lesson.confirmed[:, None]
         allowed = lesson.keep.flatten(1).clone()
         if not lesson.augmented:
             rows, slots = (lesson.indices[:, None] == self.owners).nonzero(as_tuple=True)
             allowed[rows, self.positions[slots]] = False
         rows, positions = allowed.nonzero(as_tuple=True)
-        best = priorities[rows, positions].topk(min(self._room, len(rows))).indices
+        weights = self.hardness * errors.mean(1).flatten(1).clamp(min=1e-12).log()
+        weights += _CONFIRMED_BOOST * lesson.confirmed[:, None]
+        noise = torch.stack([self._gumbel_noise(index, weights.shape[1]) for index in lesson.indices.tolist()])
+        priorities, best = (weights.cpu() + noise)[allowed.cpu()].topk(min(self._room, len(rows)))
         rows, positions = rows[best], positions[best]
         noted = torch.full_like(positions, _MOVED) if lesson.augmented else positions
-        found = Candidates(priorities[rows, positions], patches_at(view, rows, positions), lesson.indices[rows], noted)
+        found = Candidates(priorities, patches_at(view, rows, positions), lesson.indices[rows], noted)
         self._candidates = [_joined([*self._candidates, found]).best(self._room)]
         return masked_mean(errors.square().mean(1), lesson.keep) + 0 * self.anchor
 
