@@ -10,6 +10,7 @@ import torch
 from helpers import SMALL_WORDS, read_table, run, type_into
 
 from anomalib_tiae import Inspector, Tiae
+from anomalib_tiae.calibration import Calibration
 from anomalib_tiae.cli import main
 from anomalib_tiae.components.curriculum import Curriculum
 from anomalib_tiae.data.synthetic import draw_part, write_parts
@@ -110,8 +111,10 @@ def test_int8_keeps_the_verdicts_with_a_threshold_of_its_own(unsorted, tmp_path,
     quantised, exact = Inspector(tmp_path / "model.xml"), Inspector(tmp_path / "model.ckpt")
     assert "FakeQuantize" in (tmp_path / "model.xml").read_text()
     assert quantised.calibration.threshold != exact.calibration.threshold
-    scores = sorted(quantised(file).score for file in unsorted.glob("*good.png"))
-    assert min(abs(score - 0.5) for score in scores) < 1e-3  # the threshold is one of the good pictures' errors
+    # The graph's threshold and the stored quantiles must be those of the quantised model's own errors.
+    scores = np.array([quantised(file).score for file in unsorted.iterdir()])
+    again = Calibration.from_errors(scores / (1 - scores), 0.5)
+    assert again.threshold == pytest.approx(1, abs=1e-4)
     assert quantised(draw_part(500, "scratch")).verdict == "reject"
 
 
@@ -135,7 +138,7 @@ def test_inspect_exit_status_overlays_and_masks(model, fitted, tmp_path):
 def test_inspect_takes_another_rate_and_notices_a_change_of_lighting(fitted, unsorted, tmp_path, capsys):
     inspect(fitted / "model.xml", unsorted, tmp_path, "--false-alarm-rate", "0.25", "--review-rate", "0")
     verdicts = [row["verdict"] for row in read_table(tmp_path).values()]
-    assert verdicts.count("reject") == pytest.approx(3 + 15, abs=1) and "review" not in verdicts
+    assert verdicts.count("reject") == pytest.approx(17, abs=1) and "review" not in verdicts
     assert "shifted" not in capsys.readouterr().out
     for seed in range(12):
         write_png(tmp_path / f"dim/{seed}.png", draw_part(500 + seed) // 2)
@@ -153,7 +156,8 @@ def test_inspect_does_not_write_into_a_users_own_masks(fitted, clean, tmp_path):
 def test_inspect_with_an_export_needs_neither_torch_nor_anomalib(fitted, unsorted):
     script = (
         "import sys; sys.modules.update(torch=None, anomalib=None, lightning=None, omegaconf=None)\n"
-        "from anomalib_tiae.cli import main; print('status', main(sys.argv[1:]))"
+        "from anomalib_tiae.calibration import Calibration
+from anomalib_tiae.cli import main; print('status', main(sys.argv[1:]))"
     )
     assert "status 1" in run("python", "-c", script, "inspect", fitted / "model.xml", unsorted, "--out", "out")
 

@@ -13,7 +13,7 @@ tiae:
       hardness: 0
       pacing_deviations: 1
     pixels: {restorer: unet, epochs: 8, batch_size: 16, learning_rate: 0.003, warm_up_share: 0.1, least_steps: 600}
-    pixels_patch: {side: 96}
+    pixels_patch: {side: 96, pacing_deviations: 3}
     pixels_image: {side: 32, pacing: program}
   presets:
     fast:
@@ -39,10 +39,10 @@ tiae:
 glo:
   defaults:
     features: {epochs: 6, batch_size: 4, learning_rate: 0.002, width: 256, warm_up_share: 0.2, least_steps: 200}
-    features_patch: {backbone: *joined, side: 288}
+    features_patch: {backbone: *joined, side: 288, pacing_deviations: 3}
     features_image: {backbone: *embedding, side: 256, batch_size: 32, latent_size: 8, pacing_deviations: 1.5}
     pixels: {epochs: 15, batch_size: 32, learning_rate: 0.002, latent_size: 16, warm_up_share: 0.2, least_steps: 600}
-    pixels_patch: {side: 64}
+    pixels_patch: {side: 64, pacing_deviations: 3}
     pixels_image: {side: 32, pacing_deviations: 3}
   presets:
     fast: {backbone: [resnet18.tv_in1k], side: 256}

@@ -13,7 +13,7 @@ from anomalib_tiae.calibration import Calibration
 from anomalib_tiae.components import ranks
 from anomalib_tiae.components.copies import distances
 from anomalib_tiae.components.detector import UNJUDGED, Detector, Lesson
-from anomalib_tiae.components.pacing import Pace
+from anomalib_tiae.components.pacing import STRICT_DEVIATIONS, Pace
 from anomalib_tiae.components.training_set import TrainingSet
 from anomalib_tiae.errors import InputError
 
@@ -47,11 +47,18 @@ class Curriculum:
         return self.pictures.learnable & ~self.keep.flatten(1).all(1)
 
     def begin_epoch(self, progress: float) -> None:
-        settings = self.model.settings
+        """Rare good patches are told from defects only by recurring, so the bound is lenient until the last epoch."""
+        settings, tolerated = self.model.settings, self.keep
         if settings.most_bad and progress > settings.warm_up_share and self.errors is not None:
-            self.pace = Pace.for_epoch(self._one_per_group(self.pictures.learnable), progress, settings)
-            self.keep = self._allowed(self.pace.keep(self.picture_errors, self.error_maps))
-        self.model.begin_epoch(self.keep, progress)
+            self.keep = tolerated = self._pace(progress, settings.pacing_deviations)
+            if progress == 1:
+                self.keep = self._pace(progress, min(settings.pacing_deviations, STRICT_DEVIATIONS))
+        self.model.begin_epoch(self.keep, tolerated, progress)
+
+    def _pace(self, progress: float, deviations: float) -> Tensor:
+        errors = self._one_per_group(self.pictures.learnable)
+        self.pace = Pace.for_epoch(errors, progress, self.model.settings, deviations)
+        return self._allowed(self.pace.keep(self.picture_errors, self.error_maps))
 
     def lesson(self, indices: Tensor) -> Lesson:
         confirmed = self.pictures.confirmed_good[indices]

@@ -66,8 +66,11 @@ class Detector(nn.Module):
     def loss(self, lesson: Lesson) -> Tensor:
         raise NotImplementedError
 
-    def begin_epoch(self, keep: Tensor, progress: float) -> None:
-        """`keep` is [N, h, w]; `progress` is the share of training that will be done after this epoch."""
+    def begin_epoch(self, keep: Tensor, tolerated: Tensor, progress: float) -> None:
+        """`progress` is the share of training that will be done after this epoch.
+
+        `keep` is [N, h, w]: what may be learned. What else is `tolerated` may stay learned, if other pictures need it.
+        """
 
     def end_step(self) -> None:
         """Called once the gradients of `loss` are known."""

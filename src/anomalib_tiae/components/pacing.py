@@ -11,7 +11,7 @@ from anomalib_tiae.settings import Settings
 
 # Clean folders have a few per cent of their pictures beyond three deviations: rare good parts, worth learning.
 # Many more than that are a sign of defects, and the bound then closes in.
-_STRICT_DEVIATIONS = 3.0
+STRICT_DEVIATIONS = 3.0
 _CLEAN_TAIL = 0.08
 
 
@@ -28,8 +28,8 @@ def robust_bound(errors: Tensor, deviations: float) -> Tensor:
     logs = errors.clamp(min=1e-12).log()
     centre = logs.median()
     spread = centre - logs.quantile(0.16)
-    if (logs > centre + _STRICT_DEVIATIONS * spread).float().mean() > _CLEAN_TAIL:
-        deviations = min(deviations, _STRICT_DEVIATIONS)
+    if (logs > centre + STRICT_DEVIATIONS * spread).float().mean() > _CLEAN_TAIL:
+        deviations = min(deviations, STRICT_DEVIATIONS)
     return (centre + deviations * spread).exp()
 
 
@@ -41,10 +41,10 @@ class Pace:
     patch_bound: float = 0.0
 
     @classmethod
-    def for_epoch(cls, errors: Tensor, progress: float, settings: Settings) -> Self:
+    def for_epoch(cls, errors: Tensor, progress: float, settings: Settings, deviations: float) -> Self:
         """`errors` has one entry for each distinct picture."""
         if settings.pacing == "robust":
-            bound = robust_bound(errors, settings.pacing_deviations)
+            bound = robust_bound(errors, deviations)
         else:
             bound = (paper_bound if settings.pacing == "paper" else program_bound)(errors, progress)
         # The published bounds begin by setting most pictures aside, which only a stated share should prevent.

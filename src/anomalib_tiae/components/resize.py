@@ -23,7 +23,7 @@ def resize_by_gathering(pictures: Tensor, size: Sequence[int]) -> Tensor:
 def _resize_rows(pictures: Tensor, new: int) -> Tensor:
     old = pictures.shape[2]
     # Positions are integers, in units of 1 / (2 * new) old rows: bfloat16 could not tell neighbouring rows apart.
-    reach: int = 2 * torch.sym_max(old, new)
+    reach: int = 2 * torch.sym_max(old, new)  # type: ignore[assignment]
     centres = (2 * torch.arange(new, device=pictures.device)[:, None] + 1) * old
     first = (centres - reach + new).clamp(min=0) // (2 * new)
     rows = first + torch.arange(reach // new + 1, device=pictures.device)

@@ -66,7 +66,7 @@ class GloModel(Detector):
             decoded = decoded + self.settings.encoder_noise * missed
         return picture_loss + _LATENT_WEIGHT * distance_loss(self.encoder(decoded), latents, latents_kept)
 
-    def begin_epoch(self, keep: Tensor, progress: float) -> None:
+    def begin_epoch(self, keep: Tensor, tolerated: Tensor, progress: float) -> None:
         self._angle = _FIRST_ANGLE + (_LAST_ANGLE - _FIRST_ANGLE) * progress
 
     def end_step(self) -> None:

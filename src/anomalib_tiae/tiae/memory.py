@@ -67,6 +67,7 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
         self.anchor = nn.Parameter(torch.zeros(()))
         self._wanted_size = 0
         self._progress = 0.0
+        self._is_needed = torch.empty(0)  # [M]: another picture's exemplar has this among its two nearest
         self._candidates: list[Candidates] = []
 
     def errors(self, view: Tensor, left_out: Tensor | None) -> Iterator[Tensor]:
@@ -92,15 +93,18 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
         count = max(round(self.capacity * _FIRST_SHARE), min(self.capacity, 3 * _NEIGHBOURS))
         self._store(patches[:count], owners[:count], positions[:count])
 
-    def begin_epoch(self, keep: Tensor, progress: float) -> None:
+    def begin_epoch(self, keep: Tensor, tolerated: Tensor, progress: float) -> None:
         """Forget what self-pacing has set aside, and plan how far to grow."""
-        flat = keep.flatten(1)
-        stays = torch.cat([flat, flat.all(1, keepdim=True)], 1)[self.owners, self.positions]
+        stays = self._at_exemplars(keep) | (self._at_exemplars(tolerated) & self._is_needed)
         self._store(self.exemplars[stays], self.owners[stays], self.positions[stays])
         self.difficulty = self.difficulty[stays]
         share = _FIRST_SHARE + (1 - _FIRST_SHARE) * progress
         self._wanted_size = self.capacity if progress == 1 else round(self.capacity * share / 16) * 16
         self._progress = progress
+
+    def _at_exemplars(self, mask: Tensor) -> Tensor:
+        flat = mask.flatten(1)
+        return torch.cat([flat, flat.all(1, keepdim=True)], 1)[self.owners, self.positions]  # _MOVED is the last column
 
     def loss(self, view: Tensor, errors: Tensor | None, lesson: Lesson) -> Tensor:
         """Notes the batch's patches as candidates. Adding Gumbel noise and keeping the best is weighted sampling."""
@@ -126,19 +130,23 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
             new = Candidates(*ranks.gather(self._candidates.pop())).best(self._room)
             old = (self.exemplars, self.owners, self.positions)
             self._store(*(torch.cat(pair) for pair in zip(old, new[1:], strict=True)))
-        keys = self.keys.split(self.key_sizes, 1)
-        self.difficulty = torch.stack([self._measure_difficulty(part, groups[self.owners]) for part in keys], 1)
+        self._is_needed = torch.zeros_like(self.owners, dtype=torch.bool)
+        difficulties = []
+        for keys in self.keys.split(self.key_sizes, 1):
+            errors, nearest = self._restore_exemplars(keys, groups[self.owners])
+            self._is_needed[nearest[:, :2]] = True
+            # Near an exemplar that other pictures restore badly, good patches err more too.
+            logs = errors.clamp(min=0.1 * errors.mean() + 1e-12).log()
+            difficulties.append(_ALLOWANCE * (logs - logs.mean()))
+        self.difficulty = torch.stack(difficulties, 1)
 
-    def _measure_difficulty(self, keys: Tensor, groups: Tensor) -> Tensor:
-        """How badly other pictures restore each exemplar. Near such an exemplar, good patches err more too."""
-        errors = torch.cat(
-            [
-                self._restore(self.exemplars[None, part], keys[None, part], keys, groups[part, None] == groups)[0][0]
-                for part in torch.arange(len(keys)).split(256)
-            ]
+    def _restore_exemplars(self, keys: Tensor, groups: Tensor) -> list[Tensor]:
+        """`_restore` of each exemplar from those of other pictures."""
+        parts = (
+            self._restore(self.exemplars[None, part], keys[None, part], keys, groups[part, None] == groups)
+            for part in torch.arange(len(keys)).split(256)
         )
-        logs = errors.clamp(min=0.1 * errors.mean() + 1e-12).log()
-        return _ALLOWANCE * (logs - logs.mean())
+        return [torch.cat(column, 1)[0] for column in zip(*parts, strict=True)]
 
     @property
     def _room(self) -> int:

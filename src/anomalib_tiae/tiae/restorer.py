@@ -32,7 +32,7 @@ class Restorer(nn.Module):
         for transformation in self.transformations:
             transformation.fit(patches)
 
-    def begin_epoch(self, keep: Tensor, progress: float) -> None:
+    def begin_epoch(self, keep: Tensor, tolerated: Tensor, progress: float) -> None:
         """See `Detector`."""
 
     def consolidate(self, groups: Tensor) -> None:

@@ -50,9 +50,9 @@ class TiaeModel(Detector):
         if self.copies is not None:
             self.copies.remember(pictures.thumbs, pictures.copy_radius, exempt=pictures.confirmed_good)
 
-    def begin_epoch(self, keep: Tensor, progress: float) -> None:
+    def begin_epoch(self, keep: Tensor, tolerated: Tensor, progress: float) -> None:
         for restorer in self.restorers:
-            restorer.begin_epoch(keep, progress)
+            restorer.begin_epoch(keep, tolerated, progress)
 
     def loss(self, lesson: Lesson) -> Tensor:
         count = len(self.restorers)
