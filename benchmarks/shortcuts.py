@@ -36,7 +36,9 @@ def quicken_coreset() -> None:
     def update_distances(self, cluster_center):
         if self.min_distances is None:
             self.squares = self.features.square().sum(1)
-        squared = self.squares - 2 * (self.features @ self.features[cluster_center]) + self.squares[cluster_center]
+            self.columns = self.features.T.contiguous().numpy()
+        products = torch.from_numpy(self.features[cluster_center].numpy() @ self.columns)
+        squared = self.squares - 2 * products + self.squares[cluster_center]
         distances = squared.clamp(min=0).sqrt()[:, None]
         self.min_distances = distances if self.min_distances is None else self.min_distances.minimum(distances)
 

@@ -42,15 +42,15 @@ def test_contamination_is_an_upper_bound(unsorted, tmp_path):
     assert not train(unsorted, tmp_path, contamination=0)[0].record.set_aside
 
 
-@pytest.mark.parametrize("contamination", ["auto", 0])
-def test_a_bad_picture_saved_five_times_does_not_vouch_for_itself(contamination, clean, tmp_path):
+@pytest.mark.parametrize(("contamination", "frames"), [("auto", 5), (0, 5), ("auto", 45)])
+def test_a_bad_picture_saved_many_times_does_not_vouch_for_itself(contamination, frames, clean, tmp_path):
     folder = shutil.copytree(clean, tmp_path / "parts")
-    for frame in range(5):
+    for frame in range(frames):
         write_png(folder / f"stopped_{frame}.png", noisy(draw_part(77, "stain"), frame))
     model, _ = train(folder, tmp_path, contamination=contamination)
     scores = model.training_scores
-    assert all("stopped" in name for name in names(sorted(scores, key=scores.get)[-5:]))
-    assert model.calibration.verdict(score(model, noisy(draw_part(77, "stain"), 9))) != "pass"
+    assert all("stopped" in name for name in names(sorted(scores, key=scores.get)[-frames:]))
+    assert model.calibration.verdict(score(model, noisy(draw_part(77, "stain"), 99))) != "pass"
 
 
 @pytest.mark.parametrize("variant", ["tiae-features", "glo-features"])
@@ -94,6 +94,14 @@ def test_a_region_mask_hides_fixtures_and_is_stored(clean, tmp_path):
         assert inspector(inside).verdict == "reject" and not inspector(inside).anomaly_map[:, :62].any()
         assert inspector(np.zeros_like(good)).reason == "the frame is blank"
     assert not Tiae.load_from_checkpoint(engine.best_model_path)(as_batch(inside)).pred_mask[..., :62].any()
+
+
+def test_parts_that_differ_only_by_noise_are_not_taken_for_copies(tmp_path):
+    for frame in range(40):
+        write_png(tmp_path / f"parts/{frame}.png", noisy(draw_part(0, "chip" if frame == 0 else None), frame))
+    model, _ = train(tmp_path / "parts", tmp_path)
+    assert model.calibration.picture_count == pytest.approx(39, abs=1)
+    assert score(model, noisy(draw_part(0, "stain"), 99)) > 0.5
 
 
 def test_a_folder_of_copies_is_refused(tmp_path):

@@ -24,10 +24,16 @@ def distances(some: Tensor, others: Tensor) -> Tensor:
 
 
 def copy_radius(thumbs: Tensor) -> float:
-    # Counting past the nearest few keeps the scale from collapsing when every picture has copies.
-    rank = min(max(8, len(thumbs) // 20), len(thumbs) - 1)
-    usual = distances(thumbs[:: 1 + len(thumbs) // 512], thumbs).kthvalue(rank + 1).values.median()
-    return max(_RADIUS_SHARE * usual.item(), _SMALLEST_RADIUS)
+    """A share of the usual distance to a similar picture, measured so that copies do not shrink it."""
+    sample = thumbs[:: 1 + len(thumbs) // CopyFinder.CAPACITY]
+    between = distances(sample, sample)
+    distinct = ~(between < _SMALLEST_RADIUS).tril(-1).any(1)
+    between = between[distinct][:, distinct]
+    # Counting past the nearest few allows for a few copies of every picture.
+    similar = between.kthvalue(min(max(8, len(between) // 20), len(between) - 1) + 1).values
+    # The second term allows for many copies of one, up to 70% of the folder. More than that are the product itself.
+    usual = max(similar.median().item(), similar.quantile(0.7).item() / 2)
+    return max(_RADIUS_SHARE * usual, _SMALLEST_RADIUS)
 
 
 def group_copies(thumbs: Tensor, paths: Sequence[str], radius: float) -> Tensor:

@@ -91,8 +91,7 @@ class SelfPaced(StoredModel):
             trainer.fit_loop.max_epochs = self.settings.epochs
         if self.settings.threshold_from == "training" and not validation_was_asked_for(trainer, self.evaluator):
             skip_validation(trainer)
-        else:
-            trainer.num_sanity_val_steps = 0  # there is no threshold yet
+        trainer.num_sanity_val_steps = 0  # there is no threshold yet
         self.curriculum = self._start_curriculum(*self._datasets)
         self._epoch_begun = -1
 

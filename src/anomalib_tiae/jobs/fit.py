@@ -1,6 +1,7 @@
 """`anomalib-tiae fit`."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,7 @@ def _train(model: Any, data: UnsortedFolder, trainer_flags: dict[str, Any], resu
 
     defaults = {"devices": 1, "enable_model_summary": False}
     callbacks = [saver, TQDMProgressBar()] if trainer_flags.get("enable_progress_bar", True) else [saver]
-    with quietly():  # Lightning's advice is for those who write models
+    with quietly(logging.WARNING):  # Lightning's advice is for model authors, and the table lists unreadable files
         engine = Engine(default_root_dir=results.scratch, callbacks=callbacks, **defaults | trainer_flags)
         engine.fit(model, datamodule=data, ckpt_path=progress if progress.exists() else None)
         engine.trainer.save_checkpoint(results.draft / "model.ckpt", weights_only=True)
