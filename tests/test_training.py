@@ -56,7 +56,7 @@ def test_validation_labels_set_the_threshold_only_on_request(mvtec, tmp_path):
     validated, _ = train(flanges(mvtec), tmp_path, flags={"limit_val_batches": 100})
     assert validated.calibration == unvalidated.calibration
 
-    model, engine = train(flanges(mvtec), tmp_path, threshold_from="validation")
+    model, engine = train(flanges(mvtec), tmp_path, threshold_from="validation", false_alarm_rate=0.01)
     lowest_bad = min(score(model, file) for file in (mvtec / "flange/test/bad").iterdir())
     assert 0.5 < lowest_bad < 0.501
     assert Tiae.load_from_checkpoint(engine.best_model_path).calibration == model.calibration

@@ -83,7 +83,7 @@ class Calibration:
         quantiles, count = good_quantiles(np.maximum(errors.astype(float), _SMALLEST_ERROR), most_bad)
         return cls(quantiles.tolist(), count)
 
-    def with_rates(self, false_alarm_rate: float | None, review_rate: float | None) -> Self:
+    def with_rates(self, false_alarm_rate: float | None = None, review_rate: float | None = None) -> Self:
         """A copy with the rates that are given replaced."""
         check_rates(false_alarm_rate, review_rate)
         changed = self if review_rate is None else replace(self, review_rate=review_rate)

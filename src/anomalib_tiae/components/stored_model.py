@@ -123,9 +123,9 @@ class StoredModel:
         card = ModelCard.from_builtins(checkpoint.get(CARD_KEY))
         if card.model != self.name:
             raise InputError(f"The checkpoint holds a {card.model} model; use --model {card.model.lower()}.")
-        rates = {name: self.hparams[name] for name in ("false_alarm_rate", "review_rate")}
-        settings = replace(Settings(**card.settings), **{name: r for name, r in rates.items() if r is not None})
-        self._build(settings, card.working_size)
+        given = {name: self.hparams[name] for name in ("false_alarm_rate", "review_rate")}
+        rates = {name: rate for name, rate in given.items() if rate not in (None, card.settings[name])}
+        self._build(replace(Settings(**card.settings), **rates), card.working_size)
         self.white_levels = card.white_levels
         self.record = TrainingRecord(**checkpoint[_RECORD_KEY])
         self.post_processor.calibrate(card.calibration and card.calibration.with_rates(**rates))

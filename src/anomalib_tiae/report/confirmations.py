@@ -56,7 +56,7 @@ def _entries(text: str, table: Path) -> list[Entry]:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    plain = unicodedata.normalize("NFC", printable(name)).casefold().replace("\\", "/")
+    plain = unicodedata.normalize("NFKC", printable(name)).casefold().replace("\\", "/")
     return tuple(part.strip() for part in plain.split("/") if part.strip() not in ("", "."))
 
 
