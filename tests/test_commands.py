@@ -2,6 +2,7 @@
 
 import errno
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -80,11 +81,46 @@ def test_corrections_are_used_after_a_move_and_never_overwritten(fitted, unsorte
     assert (rows["005_good.png"]["confirmed"], rows["005_good.png"]["training"]) == ("bad", "not learned")
     assert (out / "scores-edited-1.csv").read_bytes() == typed
 
+    assert "1 pictures that are confirmed bad still pass" in (out / "report.html").read_text()
+
     write_png(moved / "061_stain.png", draw_part(999, "chip"))  # another part under the same name
-    inspect(out / "model.xml", moved, out)
-    assert {name: row["confirmed"] for name, row in read_table(out).items() if row["confirmed"]} == {
-        "005_good.png": "bad"
-    }
+    assert inspect(out / "model.xml", moved, out) == 2
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    shutil.copy(out / "scores.csv", elsewhere)
+    inspect(out / "model.xml", moved, elsewhere)
+    carried = {name: row["confirmed"] for name, row in read_table(elsewhere).items() if row["confirmed"]}
+    assert carried == {"005_good.png": "bad"}
+
+
+def test_what_is_typed_during_a_run_wins(fitted, unsorted, tmp_path, monkeypatch):
+    out = shutil.copytree(fitted, tmp_path / "out")
+    type_into(out, {"061_stain.png": "good", "005_good.png": "bad"})
+    retype = {"061_stain.png": "bad", "005_good.png": ""}
+    monkeypatch.setattr("anomalib_tiae.jobs.fit.export_openvino", lambda *_, **__: type_into(out, retype))
+    assert fit(unsorted, out, "--confirmed", out / "scores.csv") == 0
+    assert {name: read_table(out)[name]["confirmed"] for name in retype} == retype
+
+
+def test_a_table_is_kept_only_if_it_was_edited_and_a_locked_file_changes_nothing(fitted, clean, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    for _ in range(2):
+        inspect(fitted / "model.xml", clean, out)
+    assert not list(out.glob("*edited*"))
+    before, move = contents(out), Path.replace
+
+    def refuse_the_table(source, target):
+        if source == out / "scores.csv":
+            raise PermissionError(errno.EACCES, "in use", str(source))
+        return move(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", refuse_the_table)
+        assert inspect(fitted / "model.xml", clean / "000_good.png", out) == 2
+    assert contents(out) == before
+    noted = before[out / "scores.csv"].replace(b",pass,,,", b",pass,,ask the night shift,", 1)
+    (out / "scores.csv").write_bytes(noted)
+    inspect(fitted / "model.xml", clean, out)
+    assert (out / "scores-edited-1.csv").read_bytes() == noted
 
 
 def test_a_failed_fit_leaves_the_old_results_and_then_resumes(fitted, unsorted, tmp_path, monkeypatch, capsys):
@@ -156,8 +192,7 @@ def test_inspect_does_not_write_into_a_users_own_masks(fitted, clean, tmp_path):
 def test_inspect_with_an_export_needs_neither_torch_nor_anomalib(fitted, unsorted):
     script = (
         "import sys; sys.modules.update(torch=None, anomalib=None, lightning=None, omegaconf=None)\n"
-        "from anomalib_tiae.calibration import Calibration
-from anomalib_tiae.cli import main; print('status', main(sys.argv[1:]))"
+        "from anomalib_tiae.cli import main; print('status', main(sys.argv[1:]))"
     )
     assert "status 1" in run("python", "-c", script, "inspect", fitted / "model.xml", unsorted, "--out", "out")
 

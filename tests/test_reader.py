@@ -71,10 +71,19 @@ def test_a_huge_picture_is_refused_from_its_header(tmp_path):
             read_pixels(tmp_path / "huge.png")
 
 
-def test_a_stack_of_pages_is_refused(tmp_path):
-    Image.fromarray(GREY).save(tmp_path / "stack.tif", save_all=True, append_images=[Image.fromarray(GREY)])
+@pytest.mark.parametrize("name", ["stack.tif", "stack.png", "stack.gif", "stack.webp"])
+def test_a_stack_of_frames_is_refused(name, tmp_path):
+    Image.fromarray(GREY).save(tmp_path / name, save_all=True, append_images=[Image.fromarray(255 - GREY)])
     with pytest.raises(InputError, match="several pictures"):
-        read_pixels(tmp_path / "stack.tif")
+        read_pixels(tmp_path / name)
+
+
+def test_colour_tiffs_of_unusual_types_are_read_or_refused(tmp_path):
+    cv2.imwrite(tmp_path / "double.tif", np.dstack([GREY / 255] * 3))
+    assert np.abs(unit(tmp_path / "double.tif") * 255 - GREY).max() < 1e-3
+    cv2.imwrite(tmp_path / "signed.tif", np.dstack([GREY.astype("i2")] * 3))
+    with pytest.raises(InputError, match="int16"):
+        unit(tmp_path / "signed.tif")
 
 
 def test_white_is_settled_by_the_folder_and_not_by_a_picture():

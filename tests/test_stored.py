@@ -45,7 +45,7 @@ def write_archive():
     (archive := Path("archive")).mkdir()
     for variant, arguments in tiny.items():
         data = UnsortedFolder("parts")
-        data.files = [Path("parts", file.name) for file in data.files]  # no path of this machine is stored
+        data.files = {name: Path("parts", name) for name in data.files}  # no path of this machine is stored
         model, engine = train(data, ".", variant, image_size=32, **arguments)
         engine.trainer.save_checkpoint(archive / f"{variant}.ckpt", weights_only=True)
         if variant == "tiae-features":

@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +9,7 @@ from anomalib_tiae import InputError
 from anomalib_tiae.report.confirmations import read_confirmations
 from anomalib_tiae.report.table import Row, write_table
 
-NAMES = ["line 1/a.png", "line 2/a.png", "teil ä.png"]
+NAMES = {name: Path(name) for name in ("line 1/a.png", "line 2/a.png", "teil ä.png")}
 file_names = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="/\\\0"), max_size=8).map(
     "{}.png".format
 )
@@ -21,7 +22,7 @@ file_names = st.text(st.characters(exclude_categories=["Cs"], exclude_characters
 def test_any_name_makes_the_round_trip_and_none_is_a_formula(tmp_path_factory, confirmed):
     table = tmp_path_factory.mktemp("table") / "scores.csv"
     write_table(table, [Row(name, 0.4, "pass", "", None, 0, "") for name in confirmed], confirmed)
-    assert read_confirmations(table, list(confirmed)) == confirmed
+    assert read_confirmations(table, {name: Path(name) for name in confirmed}) == confirmed
     with table.open(encoding="utf-8-sig", newline="") as stream:
         assert not any(cell.lstrip().startswith(tuple("=+-@")) for row in csv.reader(stream) for cell in row)
 
@@ -46,7 +47,8 @@ def test_a_table_as_a_spreadsheet_saved_it(text, tmp_path):
         (b"path,confirmed\nline 1/a.png,ok\n", "line 2: confirmed is 'ok'; type good or bad"),
         (b"path,confirmed\na.png,bad\n", "could be line 1/a.png or line 2/a.png"),
         (b"path,confirmed\nline 1/a.png,bad\nline 1/a.png,good\n", "both good and bad"),
-        (b"path,confirmed\nother.png,bad\n", "None of the pictures"),
+        (b"path,confirmed\nother.png,bad\n", "No confirmation applies"),
+        (b"path,confirmed,checksum\nline 1/a.png,good,crc00000001\n", "gone or have changed"),
         (b"path,score\nline 1/a.png,1\n", "no header row"),
         ("path;confirmed\nteil ä.png;bad\n".encode("cp1252"), "CSV UTF-8"),
         ("path\tconfirmed\n".encode("utf-16"), "CSV UTF-8"),

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import timm
 import torch
-from anomalib.data import Folder, MVTecAD
+from anomalib.data import Folder, MVTecAD, PredictDataset
 from helpers import ROOT, make_engine, make_model, resized, run, score, train
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import CSVLogger
+from torch.utils.data import DataLoader, SubsetRandomSampler
 from torchvision.transforms import v2
 
 from anomalib_tiae import InputError, Tiae, UnsortedFolder
@@ -49,6 +50,22 @@ def test_trainer_flags_are_respected(mvtec, tmp_path):
     model, engine = train(flanges(mvtec), tmp_path, flags={"max_steps": 2}, batch_size=4)
     assert engine.trainer.global_step == 2
     assert Tiae.load_from_checkpoint(engine.best_model_path).calibration == model.calibration
+
+
+def test_a_model_can_meet_an_engine_twice_and_a_second_engine(clean, tmp_path):
+    model, engine = train(clean, tmp_path)
+    scores = model.training_scores
+    engine.fit(model, datamodule=UnsortedFolder(clean))
+    assert model.training_scores == scores
+    longer = make_engine(tmp_path, max_epochs=4)
+    longer.fit(model, datamodule=UnsortedFolder(clean))
+    assert longer.trainer.current_epoch == 4
+
+
+def test_a_sampler_decides_which_pictures_are_learned(clean, tmp_path):
+    dataset, model = PredictDataset(clean), make_model()
+    make_engine(tmp_path).fit(model, DataLoader(dataset, 4, sampler=SubsetRandomSampler(range(12))))
+    assert model.record.paths == [str(path) for path in dataset.image_filenames[:12]]
 
 
 def test_validation_labels_set_the_threshold_only_on_request(mvtec, tmp_path):

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -128,4 +129,7 @@ def main(words: Sequence[str] | None = None) -> int:
             return arguments.run(arguments)
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        return FAILED
+    except Exception:  # Python's own status for a crash is 1, which here would mean that the pictures were judged
+        traceback.print_exc()
         return FAILED

@@ -21,6 +21,7 @@ from anomalib_tiae.components.stored_model import StoredModel
 from anomalib_tiae.components.survey import Survey, read_region
 from anomalib_tiae.components.trainer_seams import (
     adopt_evaluation_loaders,
+    has_no_steps_left,
     has_validation_data,
     planned_epochs,
     replace_training_loader,
@@ -59,6 +60,7 @@ class SelfPaced(StoredModel):
     @trainer.setter
     def trainer(self, trainer: Trainer | None) -> None:
         # This is the last moment at which an unset `max_epochs` can be told from Lightning's 1,000.
+        self._length_is_ours &= trainer is getattr(self, "_trainer", None)
         LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if trainer is not None and trainer.max_epochs is None and trainer.max_steps == -1:
             self._length_is_ours = True
@@ -70,10 +72,17 @@ class SelfPaced(StoredModel):
         adopt_evaluation_loaders(trainer)
         if stage != "fit":
             return
-        self._read_settings()
+        # Fitting again with a trainer that has finished runs no epoch, so it must not discard the model.
+        is_finished = self.post_processor.calibration is not None and has_no_steps_left(trainer)
+        if not is_finished:
+            self._read_settings()
         if self.settings.threshold_from == "validation" and not has_validation_data(trainer):
             raise InputError("threshold_from is 'validation', but there are no validation pictures.")
         self._datasets = training_datasets(trainer)
+        if not is_finished:
+            self._build_for_training_set()
+
+    def _build_for_training_set(self) -> None:
         with seeded(self.settings.seed):
             survey = Survey.of(self._datasets[0], self.settings.white_level)
             settings = self.complete_settings(survey)

@@ -11,7 +11,7 @@ from lightning.pytorch.trainer.connectors.data_connector import _DataLoaderSourc
 from lightning_utilities import apply_to_collection
 from torch.utils.data import DataLoader
 
-from anomalib_tiae.data.adoption import adopt_dataset, adopt_loader
+from anomalib_tiae.data.adoption import adopt_dataset, adopt_loader, sampled
 from anomalib_tiae.errors import InputError
 
 
@@ -21,7 +21,7 @@ def training_datasets(trainer: Trainer) -> tuple[Any, Any | None]:
     loader = source.dataloader()
     if not isinstance(loader, DataLoader):
         raise InputError(f"Training needs one DataLoader, not {type(loader).__name__}.")
-    dataset = adopt_dataset(loader.dataset)
+    dataset = adopt_dataset(sampled(loader))
     if not hasattr(dataset, "augmentations"):
         return dataset, dataset  # it may augment in a way of its own
     if dataset.augmentations is None:
@@ -74,6 +74,10 @@ def validation_was_asked_for(trainer: Trainer, evaluator: Any) -> bool:
 def skip_validation(trainer: Trainer) -> None:
     """For this run only: changing a flag would outlast it."""
     trainer.fit_loop.epoch_loop.val_loop._data_source.instance = []
+
+
+def has_no_steps_left(trainer: Trainer) -> bool:
+    return 0 <= (trainer.max_epochs or 0) <= trainer.current_epoch or 0 <= trainer.max_steps <= trainer.global_step
 
 
 def planned_epochs(trainer: Trainer, default: int) -> int:

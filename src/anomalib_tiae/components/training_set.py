@@ -81,14 +81,14 @@ class TrainingSet:
 
 
 def _sample(total: int, confirmed: dict[int, bool], model: Detector) -> list[int]:
-    """As many pictures as fit in the cache, those confirmed good first."""
+    """As many pictures as fit in the cache, the confirmed ones first."""
     picture_bytes = 2 * sum(model.space.channels) * math.prod(model.space.grid)
     most = CopyFinder.CAPACITY if model.can_leave_out else _MOST_PICTURES
     room = min(most, max(16, int(_CACHE_BYTES / picture_bytes)))
     if sum(confirmed.values()) > room:
         raise InputError(f"{sum(confirmed.values())} pictures are confirmed good, but at most {room} can be learned.")
     shuffled = _shuffled(total, model.settings.seed).tolist()
-    return sorted(sorted(shuffled, key=lambda index: not confirmed.get(index))[:room])
+    return sorted(sorted(shuffled, key=lambda index: (not confirmed.get(index), index not in confirmed))[:room])
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from typing import Any
 from anomalib.data import PredictDataset
 from anomalib.data.datasets.base import AnomalibDataset
 from anomalib.data.utils import LabelName
-from torch.utils.data import DataLoader, Subset
+from torch.utils.data import DataLoader, DistributedSampler, RandomSampler, SequentialSampler, Subset
 
 from anomalib_tiae.data.files import is_system_file
 from anomalib_tiae.data.pictures import Pictures, collate
@@ -18,6 +18,17 @@ from anomalib_tiae.data.reader import WhiteLevels, header_size
 from anomalib_tiae.errors import InputError
 
 _PIXELS_PER_BATCH = 2_000_000
+
+
+def sampled(loader: DataLoader) -> Any:
+    """The part of its dataset that a loader draws from, which a sampler of the user's own may narrow."""
+    if loader.batch_size is None and loader.batch_sampler is not None:
+        drawn = [index for batch in loader.batch_sampler for index in batch]
+    elif isinstance(loader.sampler, SequentialSampler | RandomSampler | DistributedSampler):
+        return loader.dataset
+    else:
+        drawn = list(loader.sampler)
+    return Subset(loader.dataset, sorted({int(index) for index in drawn}))
 
 
 def adopt_dataset(dataset: Any) -> Any:
@@ -59,7 +70,7 @@ def _select(pictures: Pictures, indices: list[int]) -> Pictures:
 
 def adopt_loader(loader: DataLoader, white_levels: WhiteLevels) -> DataLoader:
     """A loader for evaluation, in which every picture keeps its own size."""
-    dataset = adopt_dataset(loader.dataset)
+    dataset = adopt_dataset(sampled(loader))
     if not isinstance(dataset, Pictures):
         return loader
     dataset.white_levels = white_levels

@@ -12,7 +12,7 @@ PICTURE_SUFFIXES = (
     *(".pgm", ".ppm", ".pbm", ".pnm", ".pfm", ".jp2", ".avif", ".heic", ".heif", ".exr", ".jxl"),
 )
 RESULTS_MARKER = ".anomalib-tiae-results"
-_SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", ".ipynb_checkpoints"})
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information", ".Trashes")
 
 
 def is_system_file(path: Path) -> bool:

@@ -30,9 +30,8 @@ def header_size(path: Path) -> tuple[int, int] | None:
                 raise InputError(_TOO_LARGE)
             # The base class reads what the header held; the PNG class would decode to look further.
             turned = Image.Image.getexif(picture).get(_EXIF_ORIENTATION) in (5, 6, 7, 8)
-            if picture.format == "TIFF":
-                turned = False  # Pillow has turned its size already
-                _refuse_stack(picture)
+            turned &= picture.format != "TIFF"  # Pillow has turned a TIFF's size already
+            _refuse_stack(picture)
             return (width, height) if turned else (height, width)
     except Image.DecompressionBombError:
         raise InputError(_TOO_LARGE) from None
@@ -42,12 +41,12 @@ def header_size(path: Path) -> tuple[int, int] | None:
         return None
 
 
-def _refuse_stack(tiff: Image.Image) -> None:
-    """A defect on a later page would pass unseen. A smaller second page is only a preview."""
-    first_size = tiff.size
-    if getattr(tiff, "is_animated", False):
-        tiff.seek(1)
-        if tiff.size == first_size:
+def _refuse_stack(picture: Image.Image) -> None:
+    """A defect in a later frame would pass unseen. Smaller pages are previews, as are the extras in a camera's JPEG."""
+    first_size = picture.size
+    for frame in range(1, 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)):
+        picture.seek(frame)
+        if picture.size[0] >= first_size[0]:
             raise InputError("the file holds several pictures; save each in a file of its own")
 
 
@@ -63,7 +62,7 @@ def read_pixels(path: Path) -> np.ndarray:
         pixels = None
     if pixels is None:
         raise InputError("the file is empty, cut short, or not a picture")
-    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    return pixels if pixels.ndim == 2 else pixels[..., ::-1]
 
 
 @dataclass(frozen=True)

@@ -54,12 +54,11 @@ class UnsortedFolder(UnsplitDataModule):
     ) -> None:
         super().__init__(eval_batch_size, eval_batch_size, num_workers, train_augmentations)
         self.root = absolute(root)
-        self.files = find_training_files(self.root)
-        self.names = [file.relative_to(self.root).as_posix() for file in self.files]
-        self.confirmed = read_confirmations(Path(confirmed), self.names) if confirmed else {}
+        self.files = {file.relative_to(self.root).as_posix(): file for file in find_training_files(self.root)}
+        self.confirmed = read_confirmations(Path(confirmed), self.files) if confirmed else {}
 
     def _setup(self, _stage: str | None = None) -> None:
-        paths = [str(file) for file in self.files]
-        confirmed = {i: self.confirmed[name] == "good" for i, name in enumerate(self.names) if name in self.confirmed}
+        paths = [str(file) for file in self.files.values()]
+        confirmed = {i: self.confirmed[name] == "good" for i, name in enumerate(self.files) if name in self.confirmed}
         self.train_data = Pictures(paths, augmentations=self.train_augmentations, confirmed=confirmed)
         self.test_data = Pictures(paths)

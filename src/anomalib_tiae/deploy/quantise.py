@@ -28,6 +28,8 @@ def quantise(model: ov.Model, backbone_nodes: set[str], module: Any, datamodule:
         raise InputError("INT8 quantises the backbone, and this model has none. Export it as it is.")
     if card.calibration.labelled_threshold:
         raise InputError("INT8 needs a new threshold, and this one came from validation labels. Export it as it is.")
+    if len(record.calibrating) < 2:
+        raise InputError("INT8 sets its threshold on pictures that are not confirmed, and there are too few.")
     files = _locate([*record.learned, *record.calibrating], datamodule)
     shape = model.input(0).get_partial_shape()
 
@@ -39,7 +41,9 @@ def quantise(model: ov.Model, backbone_nodes: set[str], module: Any, datamodule:
 
     step = 1 + len(record.learned) // _PICTURES_FOR_RANGES
     quantised = _quantise_backbone(model, backbone_nodes, record.learned[::step], load)
-    run = compile_model(quantised)
+    as_deployed = quantised.clone()  # a fixed batch selects other kernels, which round differently
+    as_deployed.reshape([1, *list(shape)[1:]])
+    run = compile_model(as_deployed)
     scores = np.array([run(picture)["pred_score"].item() for picture in map_ahead(load, record.calibrating)])
     errors = card.calibration.threshold * scores / np.maximum(1 - scores, 1e-12)
     calibration = Calibration.from_errors(errors, module.settings.most_bad)
@@ -83,7 +87,7 @@ def _quantise_backbone(model: ov.Model, backbone_nodes: set[str], paths: list[st
 
 def _set_threshold(model: ov.Model, threshold: float) -> None:
     (old,) = (op for op in model.get_ops() if op.get_friendly_name() == _THRESHOLD_NAME)
-    old.output(0).replace(ov.opset13.constant(np.array([threshold], np.float32)).output(0))
+    ov.utils.replace_node(old, ov.opset13.constant(np.array([threshold], np.float32), name=_THRESHOLD_NAME))
 
 
 def _locate(paths: list[str], datamodule: Any) -> dict[str, Path]:

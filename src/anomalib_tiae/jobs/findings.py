@@ -13,7 +13,7 @@ from anomalib_tiae.deploy.result import Result
 from anomalib_tiae.jobs.results_folder import PAGE, TABLE, ResultsFolder
 from anomalib_tiae.report.confirmations import still_valid
 from anomalib_tiae.report.page import Page, Previews
-from anomalib_tiae.report.table import Row, ranked, write_table
+from anomalib_tiae.report.table import Row, checksum, ranked, write_table
 from anomalib_tiae.threads import map_ahead
 
 
@@ -56,9 +56,12 @@ class Findings:
         out, rows, counts = self.results.out, ranked(self.rows), self.counts
         # Read only now, because someone may have typed in the old table during the run.
         confirmed = still_valid(out / TABLE, self.files, strict=False) | dict(confirmed or {})
-        said = [notice for notice in (calibration.rate_notice, *notices) if notice]
+        missed = sum(row.verdict == "pass" and confirmed.get(row.name) == "bad" for row in rows)
+        blind_spot = missed and f"{missed} pictures that are confirmed bad still pass: the model misses such defects."
+        said = [notice for notice in (calibration.rate_notice, blind_spot, *notices) if notice]
         write_table(self.results.draft / TABLE, rows, confirmed)
-        Page(title, rows, self.previews, card, calibration, confirmed, said, method).write(self.results.draft / PAGE)
+        page = Page(title, rows, self.previews, card, calibration, confirmed, said, method)
+        page.write(self.results.draft / PAGE, checksum(self.results.draft / TABLE))
         kept = self.results.publish()
 
         suspects = counts["reject"] + counts["review"]

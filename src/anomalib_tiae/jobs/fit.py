@@ -44,9 +44,13 @@ def fit(
     model, trainer_flags = configure(model_name, config, overrides or [])
     if int8 and not model.settings.backbone:
         raise InputError("--int8 quantises the backbone, and this model has none.")
+    for flag, needed in (("devices", 1), ("enable_checkpointing", True)):
+        if trainer_flags.setdefault(flag, needed) != needed:
+            raise InputError(f"fit needs trainer.{flag} to be {needed}; for other values use `anomalib fit`.")
     data = UnsortedFolder(folder, confirmed)
-    files = dict(zip(data.names, data.files, strict=True))
-    data.confirmed = still_valid(out / TABLE, files, strict=confirmed is None) | data.confirmed
+    files, in_old_table = data.files, still_valid(out / TABLE, data.files, strict=confirmed is None)
+    newly_confirmed = dict(data.confirmed.items() - in_old_table.items())
+    data.confirmed = in_old_table | data.confirmed
     if data.confirmed:
         print(f"Using {len(data.confirmed)} confirmed pictures.")
     results.begin([])
@@ -57,22 +61,21 @@ def fit(
     findings = Findings(files, results)
     findings.collect(_judge(model, files, Inspector(exported) if len(model.record.paths) < len(files) else None))
     method = _LEFT_OUT if model.model.can_leave_out else _RESCALED
-    findings.publish(f"Suspects in {data.root.name}", model.card, model.calibration, [], data.confirmed, method)
+    findings.publish(f"Suspects in {data.root.name}", model.card, model.calibration, [], newly_confirmed, method)
     print(f"Model: {out / 'model.xml'} and {out / 'model.ckpt'}")
 
 
 def _train(model: Any, data: UnsortedFolder, trainer_flags: dict[str, Any], results: ResultsFolder) -> None:
     # A killed run is resumed only if it had the same settings, files and confirmations.
-    stamps = [
-        (name, file.stat().st_mtime_ns) for name, file in zip(data.names, data.files, strict=True) if file.exists()
-    ]
+    inputs = [*data.files.values(), model.settings.region_mask, *(model.settings.backbone_weights or [])]
+    stamps = [(str(file), Path(file).stat().st_mtime_ns) for file in inputs if file and Path(file).exists()]
     identity = ascii((model.name, model.settings, trainer_flags, stamps, sorted(data.confirmed.items())))
     progress = results.scratch / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.ckpt"
     if progress.exists():
         print("Resuming the run that was interrupted.")
     saver = ModelCheckpoint(progress.parent, progress.stem, enable_version_counter=False, save_on_train_epoch_end=True)
 
-    defaults = {"devices": 1, "enable_model_summary": False}
+    defaults = {"enable_model_summary": False}
     callbacks = [saver, TQDMProgressBar()] if trainer_flags.get("enable_progress_bar", True) else [saver]
     with quietly(logging.WARNING):  # Lightning's advice is for model authors, and the table lists unreadable files
         engine = Engine(default_root_dir=results.scratch, callbacks=callbacks, **defaults | trainer_flags)

@@ -12,7 +12,8 @@ from anomalib_tiae.deploy.inspector import Inspector
 from anomalib_tiae.deploy.result import Result
 from anomalib_tiae.errors import InputError
 from anomalib_tiae.jobs.findings import Findings
-from anomalib_tiae.jobs.results_folder import ResultsFolder
+from anomalib_tiae.jobs.results_folder import TABLE, ResultsFolder
+from anomalib_tiae.report.confirmations import read_entries, still_valid
 from anomalib_tiae.report.heat_map import displayable, overlay, write_png
 
 
@@ -21,6 +22,7 @@ def inspect(inspector: Inspector, paths: list[Path], out: Path, overlays: bool, 
     results = ResultsFolder(out, "inspect")
     found, root = find_files(paths), _common_folder(paths)
     files = {file.relative_to(root).as_posix(): file for file in found}
+    _protect_corrections(out, files)
     results.begin(["overlays"] * overlays + ["masks"] * masks)
 
     def judge(name: str) -> tuple[Result, str]:
@@ -44,6 +46,14 @@ def inspect(inspector: Inspector, paths: list[Path], out: Path, overlays: bool, 
     title = f"Inspection of {root.name}"
     findings.publish(title, inspector.card, inspector.calibration, [inspector.calibration.shift_notice(scores)])
     return findings.counts
+
+
+def _protect_corrections(out: Path, files: dict[str, Path]) -> None:
+    """The next `fit` reads its confirmations from this table, and would silently go without those that were dropped."""
+    table = out / TABLE
+    is_fits_table = table.exists() and (out / "model.ckpt").exists()
+    if is_fits_table and len(read_entries(table)) > len(still_valid(table, files, True)):
+        raise InputError(f"{table} holds confirmations for the training pictures; choose another --out.")
 
 
 def _common_folder(paths: list[Path]) -> Path:

@@ -5,7 +5,7 @@ import io
 import logging
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,31 +60,39 @@ def _parts(name: str) -> tuple[str, ...]:
     return tuple(part.strip() for part in plain.split("/") if part.strip() not in ("", "."))
 
 
-class _NameIndex:
+class _PictureIndex:
     """Finds a picture by its path's end, so that the folder may have moved or been named from further up."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, files: Mapping[str, Path]) -> None:
+        self._files = files
         self._by_file_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for name in names:
+        for name in files:
             self._by_file_name[_parts(name)[-1:]].append(name)
 
-    def matches(self, typed: str) -> list[str]:
-        wanted = _parts(typed)
-        candidates = {name: _parts(name) for name in self._by_file_name.get(wanted[-1:], [])}
+    def matches(self, entry: Entry) -> list[str]:
+        """A camera that restarts its counter reuses names, so a checksum must agree if the row has one."""
+        wanted = _parts(entry.name)
+        candidates = {
+            name: _parts(name)
+            for name in self._by_file_name.get(wanted[-1:], [])
+            if entry.checksum.casefold() in ("", checksum(self._files[name]))
+        }
         return (
-            [name for name in candidates if name == typed.removeprefix("./")]
+            [name for name in candidates if name == entry.name.removeprefix("./")]
             or [name for name, parts in candidates.items() if parts == wanted]
             or [name for name, parts in candidates.items() if parts[-len(wanted) :] == wanted[-len(parts) :]]
         )
 
 
-def read_confirmations(table: Path, names: Sequence[str]) -> dict[str, str]:
-    """`good` or `bad` for those of `names` that the table confirms."""
-    index, entries = _NameIndex(names), read_entries(table)
+def read_confirmations(table: Path, files: Mapping[str, Path]) -> dict[str, str]:
+    """`good` or `bad`, by name, for those of `files` that the table confirms."""
+    index, entries = _PictureIndex(files), read_entries(table)
+    if not entries:
+        logger.warning("Nothing is confirmed in %s.", table)
     confirmed: dict[str, str] = {}
     missing = []
     for entry in entries:
-        place, matches = f"{table}, line {entry.line}", index.matches(entry.name)
+        place, matches = f"{table}, line {entry.line}", index.matches(entry)
         if not matches and "\ufffd" in entry.name:
             raise InputError(f"{place}: the name {entry.name} is not UTF-8. {_SAVE_AS}")
         if len(matches) > 1:
@@ -93,15 +101,16 @@ def read_confirmations(table: Path, names: Sequence[str]) -> dict[str, str]:
             missing.append(entry.name)
         elif confirmed.setdefault(matches[0], entry.value) != entry.value:
             raise InputError(f"{place}: {entry.name} is confirmed both good and bad.")
-    if missing and not confirmed:
-        raise InputError(f"None of the pictures confirmed in {table} is in the folder; the first is {missing[0]}.")
     if missing:
-        logger.warning("%d confirmed pictures are no longer in the folder; the first is %s.", len(missing), missing[0])
+        gone = f"{len(missing)} pictures confirmed in {table} are gone or have changed; the first is {missing[0]!r}."
+        if not confirmed:
+            raise InputError(f"No confirmation applies: {gone}")
+        logger.warning(gone)
     return confirmed
 
 
 def still_valid(table: Path, files: Mapping[str, Path], strict: bool) -> dict[str, str]:
-    """The confirmations in an earlier run's table whose pictures are still the same files.
+    """The confirmations in an earlier run's table whose pictures are among `files`.
 
     Unless `strict`, a table that cannot be understood counts as empty; publishing keeps a copy of it.
     """
@@ -111,10 +120,5 @@ def still_valid(table: Path, files: Mapping[str, Path], strict: bool) -> dict[st
         if strict:
             raise
         entries = []
-    index = _NameIndex(list(files) if entries else [])
-    return {
-        name: entry.value
-        for entry in entries
-        for name in index.matches(entry.name)
-        if entry.checksum.casefold() in ("", checksum(files[name]))
-    }
+    index = _PictureIndex(files if entries else {})
+    return {name: entry.value for entry in entries for name in index.matches(entry)}

@@ -53,13 +53,15 @@ class Page:
     notices: list[str]
     method: str = ""
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, table_checksum: str = "") -> None:
+        """The checksum lets a later run tell whether the table has been edited."""
         loader = jinja2.PackageLoader(__package__, "")
         template = jinja2.Environment(loader=loader, autoescape=True).get_template("page.html")
         scores = np.array([row.score for row in self.rows if row.verdict != "error"])
         unreadable = [row for row in self.rows if row.verdict == "error"]
         html = template.render(
             page=self,
+            table_checksum=table_checksum,
             counts=Counter(row.verdict for row in self.rows),
             cards=self._cards(),
             distribution=_distribution(scores, self.calibration),
