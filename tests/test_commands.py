@@ -148,7 +148,9 @@ def test_int8_keeps_the_verdicts_with_a_threshold_of_its_own(unsorted, tmp_path,
     assert "FakeQuantize" in (tmp_path / "model.xml").read_text()
     assert quantised.calibration.threshold != exact.calibration.threshold
     # The graph's threshold and the stored quantiles must be those of the quantised model's own errors.
-    scores = np.array([quantised(file).score for file in unsorted.iterdir()])
+    scores = np.array(
+        [quantised(file).score for file in Tiae.load_from_checkpoint(tmp_path / "model.ckpt").record.calibrating]
+    )
     again = Calibration.from_errors(scores / (1 - scores), 0.5)
     assert again.threshold == pytest.approx(1, abs=1e-4)
     assert quantised(draw_part(500, "scratch")).verdict == "reject"

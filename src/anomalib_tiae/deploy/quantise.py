@@ -41,9 +41,7 @@ def quantise(model: ov.Model, backbone_nodes: set[str], module: Any, datamodule:
 
     step = 1 + len(record.learned) // _PICTURES_FOR_RANGES
     quantised = _quantise_backbone(model, backbone_nodes, record.learned[::step], load)
-    as_deployed = quantised.clone()  # a fixed batch selects other kernels, which round differently
-    as_deployed.reshape([1, *list(shape)[1:]])
-    run = compile_model(as_deployed)
+    run = compile_model(quantised)
     scores = np.array([run(picture)["pred_score"].item() for picture in map_ahead(load, record.calibrating)])
     errors = card.calibration.threshold * scores / np.maximum(1 - scores, 1e-12)
     calibration = Calibration.from_errors(errors, module.settings.most_bad)
