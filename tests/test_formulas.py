@@ -128,6 +128,12 @@ def test_blend_weights_solve_the_ridge_problem():
     assert blend_weights(offsets).numpy() == pytest.approx(weights / weights.sum(), abs=1e-5)
 
 
+def test_blend_weights_survive_bfloat16_for_a_patch_far_from_its_neighbours():
+    offsets = torch.randn(2000, 8, 32) + 10 * torch.randn(2000, 1, 32)
+    rough = blend_weights(offsets.bfloat16())
+    assert (rough - blend_weights(offsets)).abs().max() < 0.05
+
+
 @pytest.mark.parametrize("columns", [20, 1000, 4096])
 def test_best_columns_are_the_top_k(columns):
     scores = torch.randn(2, 50, columns)

@@ -23,13 +23,15 @@ def best_columns(scores: Tensor, count: int) -> Tensor:
 def blend_weights(offsets: Tensor) -> Tensor:
     """[..., k] weights that sum to one and make the blend of [..., k, d] `offsets` shortest, with a small ridge."""
     count = offsets.shape[-2]
-    identity = torch.eye(count, device=offsets.device)
-    gram = offsets @ offsets.mT
-    gram = gram / (offsets.square().sum(-1).mean(-1)[..., None, None] + 1e-12) + _RIDGE * identity
+    identity = torch.eye(count, device=offsets.device, dtype=offsets.dtype)
+    # Solving for the departure from equal weights keeps the system well conditioned even in bfloat16.
+    scaled = offsets / (offsets.square().sum(-1).mean(-1)[..., None, None] + 1e-12).sqrt()
+    middle = scaled.mean(-2, keepdim=True)
+    spread = scaled - middle
+    system = torch.cat([spread @ spread.mT + _RIDGE * identity, spread @ middle.mT], -1)
     # Gauss-Jordan by hand, because no export format has a solver. The ridge makes pivoting needless.
-    system = torch.cat([gram, torch.ones_like(gram[..., :1])], -1)
     for row in range(count):
         pivot_row = system[..., row : row + 1, :] / system[..., row : row + 1, row : row + 1]
         system = system - (system[..., row : row + 1] - identity[:, row : row + 1]) * pivot_row
-    weights = system[..., count]
-    return weights / weights.sum(-1, keepdim=True)
+    departure = system[..., count]
+    return 1 / count - (departure - departure.mean(-1, keepdim=True))
