@@ -14,7 +14,7 @@ from common import parser_for, show
 from pandas import DataFrame
 from parts import is_defective, mask_file, test_files
 from sklearn.metrics import roc_auc_score
-from trial import CONTENDERS, MAP_SIZE, trial
+from trial import CONTENDERS, MAP_SIZE, OURS, trial
 
 from anomalib_tiae.deploy.openvino_runtime import compile_model
 
@@ -47,12 +47,16 @@ def exported(contender: str, folder: Path) -> Path:
     return path
 
 
-def latencies(paths: dict, threads: int) -> dict:
-    """Batch 1, float32, and the models take turns, so that a busy moment falls on all alike."""
+def latencies(paths: dict, threads: int, sizes: dict) -> dict:
+    """Batch 1, float32, and the models take turns, so that a busy moment falls on all alike.
+
+    `sizes` gives the frame's height and width for those exports that take any.
+    """
     requests, times = {}, {name: [] for name in paths}
     for name, path in paths.items():
         model = ov.Core().read_model(path)
-        shape = [1, *(size.get_length() for size in list(model.input(0).get_partial_shape())[1:])]
+        lengths = list(model.input(0).get_partial_shape())[2:]
+        shape = [1, 3, *(sizes.get(name) or (length.get_length() for length in lengths))]
         model.reshape(shape)
         frame = np.random.default_rng(0).random(shape, np.float32)
         requests[name] = compile_model(model, threads=threads).create_infer_request(), frame
@@ -69,21 +73,23 @@ def main():
     usual = ["tiae", "tiae-fast", "patchcore", "patchcore-1%", "anomalydino", "padim"]
     parser.add_argument("--models", nargs="+", choices=CONTENDERS, default=usual)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="peers use only the first")
+    parser.add_argument("--untimed", nargs="+", default=[], help="models that may take shortcuts in fitting")
     options = parser.parse_args()
     for parts in options.sets:
         rows, paths = {}, {}
         for name in options.models:
-            seeds = options.seeds if CONTENDERS[name][0] in ("tiae", "glo") else options.seeds[:1]
-            results = [trial(options.cache, name, parts, 0, seed, options.threads, seed == seeds[0]) for seed in seeds]
+            seeds = options.seeds if CONTENDERS[name][0] in OURS else options.seeds[:1]
+            timed_seed = None if name in options.untimed else seeds[0]
+            results = [trial(options.cache, name, parts, 0, s, options.threads, s == timed_seed) for s in seeds]
             first = results[0]
             rows[name] = {"image AUROC": 100 * np.mean([roc_auc_score(r["defective"], r["scores"]) for r in results])}
             if (parts / "ground_truth").is_dir():
                 rows[name] |= pixel_metrics(parts, np.load(first["folder"] / "maps.npy"))
             paths[name] = exported(name, first["folder"])
             size = paths[name].with_suffix(".bin").stat().st_size / 1e6
-            rows[name] |= {"fit s": first["fit_seconds"], "peak GiB": first["peak_gib"], "export MB": size}
-        timed = latencies(paths, options.threads)
-        show(parts.name, DataFrame({name: row | timed[name] for name, row in rows.items()}).T)
+            rows[name] |= {"fit s": first.get("fit_seconds"), "peak GiB": first.get("peak_gib"), "export MB": size}
+        timed = latencies(paths, options.threads, {})
+        show(parts.name, DataFrame({name: row | timed[name] for name, row in rows.items()}, dtype=float).T)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ def remember_backbone_outputs(folder: Path) -> None:
 
     def remembering(forward):
         def of_one(backbone, picture):
-            name = "timm/" + backbone.name + " whole" * isinstance(backbone, EmbeddingBackbone)
+            name = repr((backbone.name, backbone.input_size, backbone.options))
             file = folder / hashlib.sha256(name.encode() + picture.numpy().tobytes()).hexdigest()
             if not file.exists():
                 torch.save([view.clone() for view in forward(backbone, picture[None])], file)
@@ -31,15 +31,26 @@ def remember_backbone_outputs(folder: Path) -> None:
 
 
 def quicken_coreset() -> None:
-    """Patchcore's coreset distances from one matrix-vector product, rather than a copy of all features per step."""
+    KCenterGreedy.select_coreset_idxs = _select_coreset
 
-    def update_distances(self, cluster_center):
-        if self.min_distances is None:
-            self.squares = self.features.square().sum(1)
-            self.columns = self.features.T.contiguous().numpy()
-        products = torch.from_numpy(self.features[cluster_center].numpy() @ self.columns)
-        squared = self.squares - 2 * products + self.squares[cluster_center]
-        distances = squared.clamp(min=0).sqrt()[:, None]
-        self.min_distances = distances if self.min_distances is None else self.min_distances.minimum(distances)
 
-    KCenterGreedy.update_distances = update_distances
+def _select_coreset(self: KCenterGreedy) -> list[int]:
+    """Patchcore's greedy choice, updating all distances only once a point off the shortlist could be the farthest."""
+    self.model.fit(self.embedding)
+    points = self.model.transform(self.embedding).contiguous()
+    squares = points.square().sum(1)
+    nearest = torch.full_like(squares, torch.inf)  # squared distances to the coreset
+    chosen, fresh = [], torch.randint(len(points), (1,)).tolist()
+    while len(chosen := chosen + fresh) < self.coreset_size:
+        centres = points[fresh].T
+        for part, own, best in zip(*(column.split(2048) for column in (points, squares, nearest)), strict=True):
+            best.clamp_(max=squares[fresh].addmm(part, centres, alpha=-2).amin(1) + own)
+        nearest[fresh] = -torch.inf
+        distances, shortlist = nearest.topk(min(2048, len(points)))
+        floor, candidates, fresh = distances[-1].item(), points[shortlist], []
+        while distances.max() >= floor and len(chosen) + len(fresh) < self.coreset_size:
+            farthest = distances.argmax()
+            fresh.append(shortlist[farthest].item())
+            distances.clamp_(max=(candidates - candidates[farthest]).square().sum(1))
+            distances[farthest] = -torch.inf
+    return chosen

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +23,13 @@ CONTENDERS = {
     "tiae-fast": ("tiae", {"preset": "fast"}),
     "tiae-accurate": ("tiae", {"preset": "accurate"}),
     "glo": ("glo", {}),
+    "pca": ("pca", {"epochs": 1, "least_steps": 0}),
     "patchcore": ("patchcore", {"post_processor": False}),
     "patchcore-1%": ("patchcore", {"post_processor": False, "coreset_sampling_ratio": 0.01}),
     "anomalydino": ("anomalydino", {"post_processor": False}),
     "padim": ("padim", {"post_processor": False}),
 }
+OURS = ("tiae", "glo", "pca")
 MAP_SIZE = (256, 256)
 
 
@@ -55,6 +58,7 @@ def run(contender: str, parts: Path, out: Path, bad_share: float, seed: int, thr
     from anomalib.engine import Engine
     from anomalib.models import get_model
     from lightning import seed_everything
+    from pca_residual import Pca
     from torch.nn.functional import interpolate
 
     torch.set_num_threads(threads)
@@ -63,11 +67,12 @@ def run(contender: str, parts: Path, out: Path, bad_share: float, seed: int, thr
         shortcuts.remember_backbone_outputs(out.parent / "features")
         shortcuts.quicken_coreset()
     name, arguments = CONTENDERS[contender]
-    is_ours = name in ("tiae", "glo")
+    is_ours = name in OURS
     with tempfile.TemporaryDirectory() as scratch:
         copied = copy_training_folder(parts, Path(scratch, "train"), bad_share, seed)
         data = Folder("parts", "train", scratch, test_split_mode="none", val_split_mode="none", num_workers=0)
-        model = get_model(name, visualizer=False, **arguments, **({"seed": seed} if is_ours else {}))
+        create = Pca if name == "pca" else partial(get_model, name)
+        model = create(visualizer=False, **arguments, **({"seed": seed} if is_ours else {}))
         engine = Engine(default_root_dir=scratch, limit_val_batches=0, enable_progress_bar=False)
         start = time.perf_counter()
         engine.fit(model, datamodule=data)

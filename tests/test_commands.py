@@ -242,4 +242,4 @@ def test_the_demo_finds_its_defects_with_the_default_model(tmp_path):
         assert all(row["verdict"] != "pass" for name, row in rows.items() if "good" not in name)
         assert sum(row["verdict"] == "reject" for row in rows.values()) <= defects + 2
     model = Tiae.load_from_checkpoint(tmp_path / "tiae-demo/fit/model.ckpt")
-    assert [len(memory.exemplars) for memory in model.model.restorers] == [8192] * 4
+    assert [len(memory.exemplars) for memory in model.model.restorers] == [8192] * 3

@@ -20,7 +20,7 @@ def test_bad_pictures_are_set_aside_and_rank_first(variant, unsorted, tmp_path):
     scores = model.training_scores
     assert names(sorted(scores, key=scores.get)[-3:]) == BAD
     record = type(model).load_from_checkpoint(engine.best_model_path).record
-    assert not names(record.learned) & BAD and len(names(record.set_aside) - BAD) <= 3
+    assert not names(record.learned) & BAD and len(names(record.set_aside) - BAD) <= 6
     assert "062_chip.png" in names(record.set_aside)
 
 

@@ -28,7 +28,7 @@ def _seed():
 def test_restoration_loss_is_the_squared_error_of_what_is_kept():
     restored, original = torch.randn(2, 3, 3, 4, 5)
     keep = torch.tensor([True, False, True])[:, None, None].expand(3, 4, 5)
-    assert restoration_loss(restored, original, keep) == pytest.approx(((restored - original)[[0, 2]] ** 2).mean())
+    assert restoration_loss(restored - original, keep) == pytest.approx(((restored - original)[[0, 2]] ** 2).mean())
 
 
 def test_the_papers_score_is_the_mean_of_normalised_l1_errors():

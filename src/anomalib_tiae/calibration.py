@@ -12,6 +12,7 @@ DEFAULT_FALSE_ALARM_RATE = 0.01
 DEFAULT_REVIEW_RATE = 0.04
 _LEVELS = np.linspace(0, 1, 1001)
 _SMALLEST_ERROR = 1e-12
+_SHORTNESS = 0.1  # of the tail; Gumbel's law, at 0, takes many mild defects for good parts
 
 
 def to_score(error: Any, threshold: Any) -> Any:
@@ -32,25 +33,24 @@ def check_rates(false_alarm_rate: float | None, review_rate: float | None) -> No
 
 
 def good_quantiles(errors: np.ndarray, most_bad: float) -> tuple[np.ndarray, int]:
-    """The quantiles of the good pictures' errors, and their number, when up to the share `most_bad` is bad.
+    """The quantiles of the good pictures' log errors, and their number, when up to the share `most_bad` is bad.
 
-    A picture's error is the worst of many patches, so good parts roughly follow a Gumbel law. It is fitted to the
-    lower errors, where bad parts are rare. Errors far out in its tail are dropped, and it caps the quantiles of the
+    A picture's error is the worst of many patches, so good parts roughly follow an extreme-value law. It is fitted to
+    the lower errors, where bad parts are rare. Errors far out in its tail are dropped, and it caps the quantiles of the
     rest, which mild defects would otherwise push up.
     """
     errors = np.sort(errors)
     fewest = len(errors) - int(most_bad * len(errors))
     good_count, fitted_levels = len(errors), np.linspace(0.05, 0.7, 14)
     for _ in range(20):
-        scale, location = np.polyfit(_gumbel(fitted_levels), np.quantile(errors[:good_count], fitted_levels), 1)
-        below = np.searchsorted(errors, location + scale * _gumbel(0.95), side="right")
+        scale, location = np.polyfit(_law(fitted_levels), np.quantile(errors[:good_count], fitted_levels), 1)
+        below = np.searchsorted(errors, location + scale * _law(0.95), side="right")
         # Left to shrink further, the fit could settle on a tight cluster among the good parts.
         good_count = int(np.clip(round(below / 0.95), max(fewest, 0.75 * len(errors)), len(errors)))
 
     def ceiling(level: Any) -> Any:
         # Real tails can be longer than the law's, and few pictures give a rough fit: allow for both.
-        reduced = _gumbel(level)
-        reduced = reduced + np.maximum(reduced - 3, 0) ** 2 / 2
+        reduced = _law(level) + np.maximum(-np.log(-np.log(level)) - 3, 0) ** 2 / 2
         return location + scale * (reduced + np.abs(reduced) * 10 / len(errors))
 
     plausible = errors[: max(fewest, int(np.searchsorted(errors, ceiling(0.995), side="right")))]
@@ -63,8 +63,9 @@ def _quantiles(errors: np.ndarray) -> np.ndarray:
     return np.quantile(errors, _LEVELS, method="weibull")
 
 
-def _gumbel(level: Any) -> Any:
-    return -np.log(-np.log(level))
+def _law(level: Any) -> Any:
+    """The quantiles of the extreme-value law, before scaling."""
+    return (1 - (-np.log(level)) ** _SHORTNESS) / _SHORTNESS
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,8 @@ class Calibration:
     @classmethod
     def from_errors(cls, errors: np.ndarray, most_bad: float) -> Self:
         """`errors` are of distinct pictures, and were not lowered by learning those pictures."""
-        quantiles, count = good_quantiles(np.maximum(errors.astype(float), _SMALLEST_ERROR), most_bad)
-        return cls(quantiles.tolist(), count)
+        quantiles, count = good_quantiles(np.log(np.maximum(errors.astype(float), _SMALLEST_ERROR)), most_bad)
+        return cls(np.exp(quantiles).tolist(), count)
 
     def with_rates(self, false_alarm_rate: float | None = None, review_rate: float | None = None) -> Self:
         """A copy with the rates that are given replaced."""

@@ -9,12 +9,12 @@ tiae:
       backbone: &embedding [vit_small_patch14_reg4_dinov2.lvd142m]
       side: 256
       # Wrong pictures resemble each other, so the memory is small, drawn evenly, and strictly paced.
-      memory_size: 48
+      memory_size: 32
       hardness: 0
-      pacing_deviations: 1
+      pacing_deviations: 0.5
     pixels: {restorer: unet, epochs: 8, batch_size: 16, learning_rate: 0.003, warm_up_share: 0.1, least_steps: 600}
     pixels_patch: {side: 96, pacing_deviations: 3}
-    pixels_image: {side: 32, pacing: program}
+    pixels_image: {side: 32, restorer: chooser, epochs: 3, batch_size: 64, least_steps: 1200, pacing_deviations: 1}
   presets:
     fast:
       backbone: [resnet18.tv_in1k]
@@ -26,7 +26,8 @@ tiae:
     paper:
       backbone: []
       level: image
-      published_network: true
+      restorer: unet
+      as_published: true
       width: 64
       optimizer: sgd
       learning_rate: 0.1
@@ -39,10 +40,19 @@ tiae:
 glo:
   defaults:
     features: {epochs: 6, batch_size: 4, learning_rate: 0.002, width: 256, warm_up_share: 0.2, least_steps: 200}
-    features_patch: {backbone: *joined, side: 288, pacing_deviations: 3}
-    features_image: {backbone: *embedding, side: 256, batch_size: 32, latent_size: 8, pacing_deviations: 1.5}
-    pixels: {epochs: 15, batch_size: 32, learning_rate: 0.002, latent_size: 16, warm_up_share: 0.2, least_steps: 600}
-    pixels_patch: {side: 64, pacing_deviations: 3}
+    features_patch: {backbone: *joined, side: 288, latent_size: 128, pacing_deviations: 3}
+    features_image:
+      backbone: *embedding
+      side: 256
+      batch_size: 32
+      latent_size: 16
+      learning_rate: 0.0005
+      # The principal components of a collection describe its wrong pictures too.
+      initialisation: normal
+      warm_up_share: 0
+      pacing_deviations: 0.5
+    pixels: {epochs: 15, batch_size: 32, learning_rate: 0.002, latent_size: 12, warm_up_share: 0.2, least_steps: 600}
+    pixels_patch: {side: 64, latent_size: 48, pacing_deviations: 3}
     pixels_image: {side: 32, pacing_deviations: 3}
   presets:
     fast: {backbone: [resnet18.tv_in1k], side: 256}
@@ -52,7 +62,7 @@ glo:
       level: image
       contamination: 0
       latent_size: 512
-      encoder_noise: 0
+      as_published: true
       width: 64
       optimizer: sgd
       learning_rate: 0.002

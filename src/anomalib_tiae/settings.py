@@ -16,7 +16,7 @@ _CHOICES = {
     "pacing": ("robust", "paper", "program"),
     "threshold_from": ("training", "validation"),
     "optimizer": ("adamw", "sgd"),
-    "restorer": ("memory", "unet", "autoencoder"),
+    "restorer": ("memory", "chooser", "unet", "autoencoder"),
     "initialisation": ("pca", "normal"),
 }
 _POSITIVE = ("epochs", "batch_size", "width", "memory_size", "latent_size", "learning_rate", "white_level")
@@ -49,17 +49,16 @@ class Settings:
     learning_rate: float = 1e-3
     width: int = 16
     least_steps: int = 0  # of the whole training; a small set is gone through several times in an epoch
+    as_published: bool = False  # none of this project's changes to the networks, their training or their score
     # TIAE
     restorer: str = "memory"
     transformations: list[str] | None = None
     memory_size: int = 8192
     hardness: float = 4  # the memory draws patches in proportion to this power of their error
     flip_and_shift: bool | None = None
-    published_network: bool = False
     # GLO
     latent_size: int = 32
     initialisation: str = "pca"
-    encoder_noise: float = 1.0
 
     @property
     def most_bad(self) -> float:

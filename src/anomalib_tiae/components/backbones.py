@@ -13,12 +13,8 @@ from anomalib_tiae.components.resize import resize
 from anomalib_tiae.errors import InputError
 
 
-def neighbourhood_mean(features: Tensor) -> Tensor:
-    return functional.avg_pool2d(features, 3, stride=1, padding=1, count_include_pad=False)
-
-
-def _fit(features: Tensor, size: tuple[int, int]) -> Tensor:
-    return features if features.shape[-2:] == size else resize(features, size)
+def neighbourhood_mean(features: Tensor, side: int = 3) -> Tensor:
+    return functional.avg_pool2d(features, side, stride=1, padding=side // 2, count_include_pad=False)
 
 
 class Backbone(nn.Module):
@@ -53,7 +49,7 @@ class Backbone(nn.Module):
         self.network.load_state_dict(loaded.state_dict())
 
     def normalise(self, pictures: Tensor) -> Tensor:
-        return (_fit(pictures, self.input_size) - self.get_buffer("mean")) / self.get_buffer("std")
+        return (resize(pictures, self.input_size) - self.get_buffer("mean")) / self.get_buffer("std")
 
 
 class PyramidBackbone(Backbone):
@@ -72,17 +68,17 @@ class PyramidBackbone(Backbone):
         maps = self.network(self.normalise(pictures))
         if getattr(self.network, "output_fmt", None) == "NHWC":
             maps = [features.permute(0, 3, 1, 2) for features in maps]
-        return [_fit(features, self.grid) for features in (*map(neighbourhood_mean, maps[:-1]), maps[-1])]
+        return [resize(features, self.grid) for features in (*map(neighbourhood_mean, maps[:-1]), maps[-1])]
 
 
 class TransformerBackbone(Backbone):
-    """A network that keeps one grid throughout, such as a ViT. Gives the map at two thirds of its depth."""
+    """A network that keeps one grid throughout, such as a ViT. Gives the map at half its depth."""
 
     def __init__(self, name: str, grid: tuple[int, int], outline: Any) -> None:
         self.patch = outline.feature_info.reduction()[0]
         self.rows, self.columns = tile_spans(grid)
         tile_size = (self.rows[0].length * self.patch, self.columns[0].length * self.patch)
-        block = max(0, len(outline.feature_info.info) * 2 // 3 - 1)
+        block = max(0, len(outline.feature_info.info) // 2 - 1)
         options = {"features_only": True, "out_indices": [block], **_size_option(outline, tile_size)}
         super().__init__(name, (grid[0] * self.patch, grid[1] * self.patch), **options)
         self.channels = self.network.feature_info.channels()

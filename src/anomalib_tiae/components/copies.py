@@ -9,6 +9,7 @@ from anomalib_tiae.components.resize import resize
 
 _SIDE = 16
 _RADIUS_SHARE = 0.2  # of the usual distance to a similar picture; sensor noise and JPEG stay well inside
+_MOST_CHANGE = 0.04  # of a thumbnail's size; where poses vary, two parts in one pose are close, yet no copies
 _SMALLEST_RADIUS = 1e-3
 
 
@@ -33,7 +34,7 @@ def copy_radius(thumbs: Tensor) -> float:
     similar = between.kthvalue(min(max(8, len(between) // 20), len(between) - 1) + 1).values
     # The second term allows for many copies of one, up to 70% of the folder. More than that are the product itself.
     usual = max(similar.median().item(), similar.quantile(0.7).item() / 2)
-    return max(_RADIUS_SHARE * usual, _SMALLEST_RADIUS)
+    return max(min(_RADIUS_SHARE * usual, _MOST_CHANGE * sample.norm(dim=1).median().item()), _SMALLEST_RADIUS)
 
 
 def group_copies(thumbs: Tensor, paths: Sequence[str], radius: float) -> Tensor:

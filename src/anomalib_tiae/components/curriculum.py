@@ -1,6 +1,5 @@
 """One training run: review every picture, decide what to learn next, and calibrate."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,7 +12,7 @@ from anomalib_tiae.calibration import Calibration
 from anomalib_tiae.components import ranks
 from anomalib_tiae.components.copies import distances
 from anomalib_tiae.components.detector import UNJUDGED, Detector, Lesson
-from anomalib_tiae.components.pacing import STRICT_DEVIATIONS, Pace
+from anomalib_tiae.components.pacing import LAST_DEVIATIONS, Pace
 from anomalib_tiae.components.training_set import TrainingSet
 from anomalib_tiae.errors import InputError
 
@@ -52,7 +51,7 @@ class Curriculum:
         if settings.most_bad and progress > settings.warm_up_share and self.errors is not None:
             self.keep = tolerated = self._pace(progress, settings.pacing_deviations)
             if progress == 1:
-                self.keep = self._pace(progress, min(settings.pacing_deviations, STRICT_DEVIATIONS))
+                self.keep = self._pace(progress, min(settings.pacing_deviations, LAST_DEVIATIONS))
         self.model.begin_epoch(self.keep, tolerated, progress)
 
     def _pace(self, progress: float, deviations: float) -> Tensor:
@@ -81,7 +80,7 @@ class Curriculum:
         was_training = model.training
         ranks.agree_on_buffers(model.eval())
         own = torch.tensor(ranks.own_share(len(pictures.paths)), device=pictures.usable.device)
-        per_pass = max(1, _VALUES_PER_PASS // (sum(model.space.channels) * math.prod(model.space.grid)))
+        per_pass = max(1, _VALUES_PER_PASS // model.values_per_picture)
         parts = tqdm(own.split(min(per_pass, 128)), "Scoring", disable=not self.show_progress, leave=False)
         with torch.autocast(own.device.type, enabled=False):
             model.consolidate(pictures.groups)
@@ -91,7 +90,7 @@ class Curriculum:
         model.train(was_training)
         if not errors[pictures.usable].isfinite().all():
             raise InputError("Training diverged: the errors are no longer numbers. Lower learning_rate.")
-        model.mean_errors.copy_(errors[pictures.usable].mean((0, 2, 3)).clamp(min=1e-12))
+        model.settle_usual_errors(errors[pictures.distinct])
         self.errors = errors
         self.error_maps = torch.where(pictures.blank[:, None, None], UNJUDGED, model.error_map(errors))
         self.picture_errors = model.picture_error(self.error_maps)

@@ -9,6 +9,7 @@ from anomalib.data import InferenceBatch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from anomalib_tiae.components.backbones import neighbourhood_mean
 from anomalib_tiae.components.copies import thumbnails
 from anomalib_tiae.components.resize import resize
 from anomalib_tiae.components.spaces import FeatureSpace, PixelSpace
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 UNJUDGED = 1e30  # the error of a blank frame; its score rounds to 1
 _WORST_PATCHES = 16
+_POSITION_POWER = 0.6
 
 
 @dataclass
@@ -44,7 +46,8 @@ class Detector(nn.Module):
     # True if `errors` can leave out what given pictures taught. Otherwise some pictures are held out of training.
     can_leave_out = False
     region: Tensor
-    mean_errors: Tensor
+    mean_errors: Tensor  # [T]
+    usual_errors: Tensor  # [h, w]
     least_contrast: Tensor
 
     def __init__(self, settings: Settings, size: Sequence[int]) -> None:
@@ -54,6 +57,11 @@ class Detector(nn.Module):
         self.space = FeatureSpace(settings, size) if settings.backbone else PixelSpace(size)
         self.register_buffer("region", torch.ones(1, 1, *size) if settings.region_mask else None)
         self.register_buffer("least_contrast", torch.zeros(()))
+        self.register_buffer("usual_errors", torch.ones(self.space.grid))
+
+    @property
+    def values_per_picture(self) -> int:
+        return sum(count * h * w for count, (h, w) in zip(self.space.channels, self.space.grids, strict=True))
 
     def errors(self, views: list[Tensor], left_out: Tensor | None) -> Tensor:
         """[B, T, h, w]: a map for each of the model's T restorations. `left_out` is [B, training pictures]."""
@@ -97,11 +105,21 @@ class Detector(nn.Module):
         """[1, h, w]: the patches that touch the region."""
         return None if self.region is None else functional.adaptive_max_pool2d(self.region, self.space.grid)[0]
 
+    def settle_usual_errors(self, errors: Tensor) -> None:
+        """From the [N, T, h, w] errors of distinct pictures. Where good parts always err more, an error means less."""
+        self.mean_errors.copy_(errors.mean((0, 2, 3)).clamp(min=1e-12))
+        if self.settings.level == "patch":
+            self.usual_errors.fill_(1)
+            trust = _POSITION_POWER * len(errors) / (len(errors) + 10)  # the median of few pictures is rough
+            usual = self.error_map(errors).median(0).values
+            self.usual_errors.copy_((usual / usual[usual > 0].median()).nan_to_num(1).clamp(min=1) ** trust)
+
     def error_map(self, errors: Tensor) -> Tensor:
-        """[B, h, w]: each restoration's error relative to its mean over the training set, averaged."""
+        """[B, h, w]: each restoration's error relative to its mean, averaged, and relative to what is usual there."""
         relative = (errors / self.mean_errors[:, None, None]).mean(1)
         if self.settings.level == "patch" and not self.settings.backbone:
-            relative = functional.avg_pool2d(relative[:, None], 5, 1, 2, count_include_pad=False)[:, 0]
+            relative = neighbourhood_mean(relative[:, None], 5)[:, 0]
+        relative = relative / self.usual_errors
         return relative if (watched := self.watched_patches()) is None else relative * watched
 
     def picture_error(self, error_map: Tensor) -> Tensor:

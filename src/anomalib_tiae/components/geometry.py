@@ -25,7 +25,7 @@ def working_size(picture_sizes: Sequence[Sequence[int]], side: int, keep_detail:
     return [max(1, round(length / CELL)) * CELL for length in size]
 
 
-def patch_grid(size: Sequence[int]) -> tuple[int, int]:
+def patch_grid(size: Sequence[float]) -> tuple[int, int]:
     return math.ceil(size[0] / CELL), math.ceil(size[1] / CELL)
 
 

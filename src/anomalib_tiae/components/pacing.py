@@ -11,8 +11,9 @@ from anomalib_tiae.settings import Settings
 
 # Clean folders have a few per cent of their pictures beyond three deviations: rare good parts, worth learning.
 # Many more than that are a sign of defects, and the bound then closes in.
-STRICT_DEVIATIONS = 3.0
+_STRICT_DEVIATIONS = 3.0
 _CLEAN_TAIL = 0.08
+LAST_DEVIATIONS = 2.0  # by the last epoch, the rare good patches that recur are known
 
 
 def paper_bound(errors: Tensor, progress: float) -> Tensor:
@@ -28,8 +29,8 @@ def robust_bound(errors: Tensor, deviations: float) -> Tensor:
     logs = errors.clamp(min=1e-12).log()
     centre = logs.median()
     spread = centre - logs.quantile(0.16)
-    if (logs > centre + STRICT_DEVIATIONS * spread).float().mean() > _CLEAN_TAIL:
-        deviations = min(deviations, STRICT_DEVIATIONS)
+    if (logs > centre + _STRICT_DEVIATIONS * spread).float().mean() > _CLEAN_TAIL:
+        deviations = min(deviations, _STRICT_DEVIATIONS)
     return (centre + deviations * spread).exp()
 
 

@@ -9,9 +9,19 @@ from torch.nn import functional
 
 def resize(pictures: Tensor, size: Sequence[int]) -> Tensor:
     """Bilinear and antialiased, so that a thin line is still there after shrinking. [B, C, H, W] to [B, C, *size]."""
-    if torch.compiler.is_exporting():
+    height, width = pictures.shape[2:]
+    if torch.compiler.is_exporting() and not (isinstance(height, int) and isinstance(width, int)):
         return resize_by_gathering(pictures, size)
-    return functional.interpolate(pictures, tuple(size), mode="bilinear", antialias=True)
+    if (height, width) == tuple(size):
+        return pictures
+    if torch.compiler.is_exporting():  # with known sizes, two matrix products are faster than gathering
+        return _row_weights(height, size[0]).to(pictures) @ pictures @ _row_weights(width, size[1]).to(pictures).T
+    # On the CPU, torch cannot antialias in the half precision of mixed-precision training.
+    return functional.interpolate(pictures.float(), tuple(size), mode="bilinear", antialias=True)
+
+
+def _row_weights(old: int, new: int) -> Tensor:
+    return _resize_rows(torch.eye(old)[None, None], new)[0, 0]
 
 
 def resize_by_gathering(pictures: Tensor, size: Sequence[int]) -> Tensor:

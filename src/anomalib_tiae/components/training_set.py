@@ -1,6 +1,7 @@
 """The training pictures after their one pass through the space."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -41,12 +42,17 @@ class TrainingSet:
     def learnable(self) -> Tensor:
         return self.usable & ~self.held_out
 
+    @property
+    def distinct(self) -> Tensor:
+        """The usable pictures that are no copy of an earlier one."""
+        return self.usable & (self.groups == torch.arange(len(self.groups), device=self.groups.device))
+
     def views_of(self, indices: Tensor) -> list[Tensor]:
         return [view[indices].float() for view in self.views]
 
-    def random_patches(self, count: int) -> tuple[Tensor, Tensor]:
+    def random_patches(self, count: int, grid: Sequence[int]) -> tuple[Tensor, Tensor]:
         """The pictures and flat positions of up to `count` different patches that may be learned."""
-        candidates, per_picture = self.learnable.nonzero()[:, 0], math.prod(self.views[0].shape[2:])
+        candidates, per_picture = self.learnable.nonzero()[:, 0], math.prod(grid)
         drawn = torch.randperm(len(candidates) * per_picture)[:count].to(candidates.device)
         return candidates[drawn // per_picture], drawn % per_picture
 
@@ -82,7 +88,7 @@ class TrainingSet:
 
 def _sample(total: int, confirmed: dict[int, bool], model: Detector) -> list[int]:
     """As many pictures as fit in the cache, the confirmed ones first."""
-    picture_bytes = 2 * sum(model.space.channels) * math.prod(model.space.grid)
+    picture_bytes = 2 * model.values_per_picture
     most = CopyFinder.CAPACITY if model.can_leave_out else _MOST_PICTURES
     room = min(most, max(16, int(_CACHE_BYTES / picture_bytes)))
     if sum(confirmed.values()) > room:

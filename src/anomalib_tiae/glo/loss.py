@@ -7,7 +7,7 @@ from torch.nn import functional
 _LEVELS = 3
 
 
-def _blur(pictures: Tensor) -> Tensor:
+def blur(pictures: Tensor) -> Tensor:
     taps = pictures.new_tensor([1, 4, 6, 4, 1]) / 16
     kernel = torch.outer(taps, taps).expand(pictures.shape[1], 1, 5, 5)
     return functional.conv2d(functional.pad(pictures, (2, 2, 2, 2), mode="replicate"), kernel, groups=len(kernel))
@@ -17,7 +17,7 @@ def laplacian_pyramid(pictures: Tensor) -> list[Tensor]:
     """From fine to coarse: what each blurring and halving of [B, C, H, W] removes, and last what remains."""
     levels = []
     for _ in range(_LEVELS):
-        blurred = _blur(pictures)
+        blurred = blur(pictures)
         levels.append(pictures - blurred)
         pictures = blurred[:, :, ::2, ::2]
     return [*levels, pictures]
@@ -31,6 +31,6 @@ def laplacian_loss(decoded: Tensor, original: Tensor, keep: Tensor) -> Tensor:
     return total / (keep.sum().clamp(min=1) * original.shape[1])
 
 
-def distance_loss(found: Tensor, wanted: Tensor, keep: Tensor) -> Tensor:
-    """The mean Euclidean distance of [B, C, h, w] maps over the kept [B, h, w]. For latents, and for features."""
-    return ((found - wanted).norm(dim=1) * keep).sum() / keep.sum().clamp(min=1)
+def distance_loss(found: Tensor, wanted: Tensor, weights: Tensor) -> Tensor:
+    """The mean Euclidean distance of [B, C, h, w] maps, with [B, h, w] weights. For latents, and for features."""
+    return ((found - wanted).norm(dim=1) * weights).sum() / (weights.sum() + 1e-20)

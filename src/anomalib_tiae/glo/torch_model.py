@@ -1,5 +1,6 @@
 """GLO's torch module. Training runs decoder, then encoder; scoring runs encoder, then decoder."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -7,14 +8,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from anomalib_tiae.components.detector import Detector, Lesson
-from anomalib_tiae.components.linear import patches_at, principal_axes
+from anomalib_tiae.components.linear import principal_axes
+from anomalib_tiae.components.resize import resize
 from anomalib_tiae.components.training_set import TrainingSet
 from anomalib_tiae.glo.latents import Latents
-from anomalib_tiae.glo.loss import distance_loss, laplacian_loss
+from anomalib_tiae.glo.loss import blur, distance_loss, laplacian_loss
 from anomalib_tiae.glo.networks import DcganDecoder, DcganEncoder, PatchDecoder, PatchEncoder
 from anomalib_tiae.settings import Settings
 
 _LATENT_WEIGHT = 0.1
+_ALLOWANCE = 0.8
+_HARDNESS = 3  # rare good patches decide the result, so a patch weighs this power of its error
 _FIRST_ANGLE, _LAST_ANGLE = 0.2, 0.03  # of a latent's step, in radians
 _PATCHES_FOR_PCA, _PICTURES_FOR_PCA = 20_000, 1000
 
@@ -34,6 +38,8 @@ class GloModel(Detector):
         else:
             self.decoder = PatchDecoder(latent_size, channels, width)
             self.encoder = PatchEncoder(channels, latent_size, width)
+        on_patches = not self.on_pixels and settings.level == "patch"
+        self.usual_miss = PatchDecoder(latent_size, 1, 64) if on_patches else None  # logarithmic
         self.latents = Latents()
         self._angle = _FIRST_ANGLE
         self.register_buffer("mean", torch.zeros(channels, 1, 1))
@@ -42,13 +48,24 @@ class GloModel(Detector):
 
     def target(self, views: list[Tensor]) -> Tensor:
         """The views as one map, in which each has the same variance."""
-        return (torch.cat(views, 1) - self.mean) / self.scale
+        return (torch.cat([resize(view, self.space.grid) for view in views], 1) - self.mean) / self.scale
+
+    def missed(self, target: Tensor) -> Tensor:
+        """D(E(x)) - x. For a patch, relative to what is usually missed in patches with such a latent."""
+        latents = self.encoder(target)
+        missed = self.decoder(latents) - target
+        return missed if self.usual_miss is None else missed / (_ALLOWANCE * self.usual_miss(latents)).exp()
 
     def errors(self, views: list[Tensor], left_out: Tensor | None) -> Tensor:
         target = self.target(views)
-        squared = (self.decoder(self.encoder(target)) - target).square()
-        per_view = torch.stack([part.mean(1) for part in squared.split(self.space.channels, 1)], 1)
-        return per_view if self.on_pixels else per_view.sqrt()
+        missed = self.missed(target)
+        if not self.on_pixels:
+            return torch.stack([part.mean(1) for part in missed.square().split(self.space.channels, 1)], 1).sqrt()
+        if not self.settings.as_published:
+            missed = blur(missed)  # the decoder misses the finest detail of normal pictures too
+            if self.settings.level == "image":  # otherwise any plain picture looks normal
+                missed = missed / (target.var((1, 2, 3), keepdim=True) + 1e-6).sqrt()
+        return missed.square().mean(1, keepdim=True)
 
     def loss(self, lesson: Lesson) -> Tensor:
         rows = lesson.rows_to_learn()
@@ -56,15 +73,24 @@ class GloModel(Detector):
         latents = self.latents.lend(lesson.indices)[rows]
         decoded = self.decoder(latents)
         if self.on_pixels:
-            picture_loss = laplacian_loss(decoded, target, keep)
-            latents_kept = keep.flatten(1).any(1)[:, None, None]
-        else:  # the channels of a feature map have no pyramid
-            picture_loss, latents_kept = distance_loss(decoded, target, keep) / target.shape[1] ** 0.5, keep
-        if self.settings.encoder_noise:
+            loss, weights = laplacian_loss(decoded, target, keep), keep.flatten(1).any(1)[:, None, None]
+        else:
+            loss, weights = self._feature_loss(decoded, target, latents.detach(), keep)
+        if not self.settings.as_published:
             # Real inputs are never as smooth as decoded ones, so add what the decoder missed in another picture.
             missed = ((target - decoded) * keep[:, None]).detach().roll(1, 0)
-            decoded = decoded + self.settings.encoder_noise * missed
-        return picture_loss + _LATENT_WEIGHT * distance_loss(self.encoder(decoded), latents, latents_kept)
+            decoded = decoded + missed
+        return loss + _LATENT_WEIGHT * distance_loss(self.encoder(decoded), latents, weights)
+
+    def _feature_loss(self, decoded: Tensor, target: Tensor, latents: Tensor, keep: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss, and each patch's weight in it. The channels of a feature map have no pyramid."""
+        per_channel = target.shape[1] ** -0.5
+        if self.usual_miss is None:
+            return per_channel * distance_loss(decoded, target, keep), keep
+        sizes = per_channel * (decoded - target).detach().norm(dim=1).clamp(min=1e-3)
+        weights = keep * sizes**_HARDNESS
+        foresight = ((self.usual_miss(latents)[:, 0] - sizes.log()).square() * keep).mean()
+        return per_channel * distance_loss(decoded, target, weights) + foresight, weights
 
     def begin_epoch(self, keep: Tensor, tolerated: Tensor, progress: float) -> None:
         self._angle = _FIRST_ANGLE + (_LAST_ANGLE - _FIRST_ANGLE) * progress
@@ -74,7 +100,7 @@ class GloModel(Detector):
 
     @torch.no_grad()
     def prepare(self, pictures: TrainingSet) -> None:
-        sample = self._pixel_sample(pictures) if self.on_pixels else self._standardised_sample(pictures)
+        sample = self.sample_rows(pictures)
         centre, axes = sample.mean(0), principal_axes(sample, self.settings.latent_size)
 
         def project(indices: Tensor) -> Tensor:
@@ -92,14 +118,14 @@ class GloModel(Detector):
             self.decoder.linear.weight.copy_(axes * size)
             self.encoder.linear.weight.copy_(axes.T / size)
 
-    def _pixel_sample(self, pictures: TrainingSet) -> Tensor:
+    def sample_rows(self, pictures: TrainingSet) -> Tensor:
+        """Whole pictures' pixels, or patches' features, on which the standardisation is also settled."""
         learnable = pictures.learnable.nonzero()[:, 0]
-        return pictures.views_of(learnable[torch.randperm(len(learnable))[:_PICTURES_FOR_PCA]])[0].flatten(1)
-
-    def _standardised_sample(self, pictures: TrainingSet) -> Tensor:
-        where = pictures.random_patches(_PATCHES_FOR_PCA)
-        views = [patches_at(view, *where) for view in pictures.views]
-        self.mean.copy_(torch.cat([view.mean(0) for view in views])[:, None, None])
-        scales = [view.var(0).mean().sqrt().clamp(min=1e-6).expand(view.shape[1]) for view in views]
+        count = _PICTURES_FOR_PCA if self.on_pixels else math.ceil(_PATCHES_FOR_PCA / math.prod(self.space.grid))
+        views = pictures.views_of(learnable[torch.randperm(len(learnable))[:count]])
+        if self.on_pixels:
+            return views[0].flatten(1)
+        self.mean.copy_(torch.cat([view.mean((0, 2, 3)) for view in views])[:, None, None])
+        scales = [view.var((0, 2, 3)).mean().sqrt().clamp(min=1e-6).expand(view.shape[1]) for view in views]
         self.scale.copy_(torch.cat(scales)[:, None, None])
-        return self.target([view[..., None, None] for view in views]).flatten(1)
+        return self.target(views).permute(0, 2, 3, 1).flatten(0, 2)

@@ -55,12 +55,15 @@ def draw_case(model: Any, dataset: Any, prefix: Path) -> None:
     if not model.settings.backbone:
         (original,), _ = views(_SHOWN_PER_LABEL)
         if isinstance(model, GloModel):
-            restored = model.decoder(model.encoder(original))
-            rows = [restored, (restored - original).abs() - 1]
+            missed = model.missed(original)
+            rows = [original + missed, missed.abs() - 1]
         else:
             restorer = model.restorers[0]
             erased = [restorer.erase(original, index) for index in range(len(restorer.chains))]
-            rows = [row for given in erased for row in (given[:, :3].expand_as(original), restorer.network(given))]
+            pairs = (
+                (given[:, :3].expand_as(original), original + restorer.missed(given, original)) for given in erased
+            )
+            rows = [row for pair in pairs for row in pair]
         save_image(torch.cat([original, *rows]) / 2 + 0.5, f"{prefix}_restorations.png", nrow=len(original))
     if isinstance(model, GloModel):
         features, shown = views(_SCATTERED if not model.settings.backbone else 30)

@@ -2,9 +2,30 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+NEIGHBOURS = 8
+_PATCHES_PER_SEARCH = 512
+_BARRED = 1e12
 _BLOCK = 16
 _RIDGE = 0.05
+
+
+def nearest_keys(queries: Tensor, keys: Tensor, barred: Tensor) -> Tensor:
+    """[B, P, k]: for [B, P, d] queries, the nearest of the [M, d] keys that are not [B, M] `barred`."""
+    # The offsets ride along as one more row, which saves a pass over the large matrix of closenesses.
+    offsets = -keys.square().sum(1) / 2 - barred * _BARRED
+    columns = torch.cat([keys.T.expand(barred.shape[0], -1, -1), offsets[:, None]], 1)
+    parts = functional.pad(queries, (0, 1), value=1.0).split(_PATCHES_PER_SEARCH, 1)
+    return torch.cat([best_columns(part @ columns, min(NEIGHBOURS, len(keys))) for part in parts], 1)
+
+
+def nearest_of_other_groups(keys: Tensor, groups: Tensor) -> Tensor:
+    """[M, k]: for each of the [M, d] keys, the nearest that have another number in `groups`."""
+    offsets = -keys.square().sum(1) / 2
+    parts = zip(keys.split(_PATCHES_PER_SEARCH), groups.split(_PATCHES_PER_SEARCH), strict=True)
+    closenesses = (offsets.addmm(part, keys.T).masked_fill_(own[:, None] == groups, -_BARRED) for part, own in parts)
+    return torch.cat([best_columns(closeness, min(NEIGHBOURS, len(keys))) for closeness in closenesses])
 
 
 def best_columns(scores: Tensor, count: int) -> Tensor:

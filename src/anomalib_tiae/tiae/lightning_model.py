@@ -60,14 +60,24 @@ class Tiae(SelfPaced, AnomalibModule):
 
     def learning_rate_share(self, done: float) -> float:
         """The paper halves the rate after each tenth of its epochs."""
-        return 0.5 ** int(10 * done) if self.settings.published_network else super().learning_rate_share(done)
+        return 0.5 ** int(10 * done) if self.settings.as_published else super().learning_rate_share(done)
 
     def complete_settings(self, survey: Survey) -> Settings:
-        """As published, grey pictures are turned; colour pictures are also greyed, flipped and shifted."""
         settings = self.settings
         colour_pixels = not settings.backbone and not survey.is_grey
-        usual = ["principal"] if settings.backbone else [f"grey+{turn}" for turn in TURNS] if colour_pixels else TURNS
-        flip_and_shift = settings.flip_and_shift
-        if flip_and_shift is None:  # a mirrored or shifted part may well be a bad one
-            flip_and_shift = colour_pixels and settings.level == "image"
-        return replace(settings, transformations=settings.transformations or usual, flip_and_shift=flip_and_shift)
+        if settings.flip_and_shift is None:  # a mirrored or shifted part may well be a bad one
+            settings = replace(settings, flip_and_shift=colour_pixels and settings.level == "image")
+        if not settings.transformations:
+            return replace(settings, transformations=_usual_transformations(settings, colour_pixels))
+        if settings.restorer == "chooser" and not self.hparams["restorer"]:
+            return replace(settings, restorer="unet")  # it can restore from whatever the user erases
+        return settings
+
+
+def _usual_transformations(settings: Settings, colour_pixels: bool) -> list[str]:
+    if settings.restorer == "chooser":
+        # Rolling leaves a seam that gives itself away, unless the background is plain, as it is in the grey sets.
+        return TURNS if colour_pixels else [f"{roll}{turn}" for roll in ("", "down+", "right+") for turn in TURNS]
+    if settings.backbone:
+        return ["principal"]
+    return [f"grey+{turn}" for turn in TURNS] if colour_pixels else TURNS  # as published

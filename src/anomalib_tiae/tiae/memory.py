@@ -9,20 +9,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from anomalib_tiae.components import ranks
+from anomalib_tiae.components.backbones import neighbourhood_mean
 from anomalib_tiae.components.detector import Lesson
 from anomalib_tiae.components.linear import patches_at
 from anomalib_tiae.errors import InputError
 from anomalib_tiae.settings import Settings
-from anomalib_tiae.tiae.blend import best_columns, blend_weights
+from anomalib_tiae.tiae.blend import NEIGHBOURS, blend_weights, nearest_keys, nearest_of_other_groups
 from anomalib_tiae.tiae.loss import masked_mean
 from anomalib_tiae.tiae.restorer import Restorer
 
-_NEIGHBOURS = 8
 _FIRST_SHARE = 1 / 8  # drawn evenly; too few to hold a rare defect, so the first review sees every defect
-_ALLOWANCE = 0.4  # errors are divided by this power of the nearby exemplars' own errors
+# Errors are divided by this power of the nearby exemplars' own errors.
+_ALLOWANCE, _WIDE_ALLOWANCE = 0.2, 1.3
 _CONFIRMED_BOOST = 5.0
-_PATCHES_PER_SEARCH = 1024
-_BARRED = 1e12
 _MOVED = -1  # the position of a patch from an augmented picture
 
 
@@ -52,11 +51,13 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
     owners: Tensor
     positions: Tensor
 
-    def __init__(self, channels: int, names: list[str], settings: Settings, seed: int) -> None:
+    def __init__(self, channels: int, names: list[str], settings: Settings, seed: int, is_wide: bool) -> None:
         Restorer.__init__(self, channels, names)
         if not all(transformation.is_patchwise for transformation in self.transformations):
             raise InputError(f"The memory restorer cannot undo {names}, which move patches; use restorer=unet.")
-        self.capacity, self.hardness, self.seed = settings.memory_size, settings.hardness, seed
+        self.capacity, self.seed, self.is_wide = settings.memory_size, seed, is_wide
+        # Wide patches vary little, so a more even draw covers them, and it seldom takes in a defect.
+        self.hardness = settings.hardness / 4 if is_wide else settings.hardness
         self.key_sizes = [transformation.channels for transformation in self.transformations]
         self.register_buffer("exemplars", torch.empty(0, channels))
         self.register_buffer("keys", torch.empty(0, sum(self.key_sizes)))
@@ -66,31 +67,30 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
         # The memory is not learned by gradients, but Lightning's checkpoints and DDP need one parameter.
         self.anchor = nn.Parameter(torch.zeros(()))
         self._wanted_size = 0
-        self._progress = 0.0
+        self._progress = 0.0  # of training, once the current epoch has ended
         self._is_needed = torch.empty(0)  # [M]: another picture's exemplar has this among its two nearest
         self._candidates: list[Candidates] = []
 
     def errors(self, view: Tensor, left_out: Tensor | None) -> Iterator[Tensor]:
-        barred = None if left_out is None else left_out.index_select(1, self.owners)[:, None]
+        assert left_out is not None
+        barred = left_out.index_select(1, self.owners)
         for index, keys in enumerate(self.keys.split(self.key_sizes, 1)):
             queries = self.transformations[index](view).flatten(2).mT
-            error, nearest = self._restore(view.flatten(2).mT, queries, keys, barred)
+            nearest = nearest_keys(queries, keys, barred)
+            missed = self._missed(view.flatten(2).mT, queries, keys, nearest)
+            if self.is_wide:  # noise cancels between neighbours, and a faint defect does not
+                missed = neighbourhood_mean(missed.mT.unflatten(2, view.shape[2:])).flatten(2).mT
             allowance = functional.embedding(nearest, self.difficulty[:, index, None]).mean((2, 3)).exp()
-            yield (error / allowance).unflatten(1, view.shape[2:])
+            yield (_size(missed) / allowance).unflatten(1, view.shape[2:])
 
-    def _restore(self, patches: Tensor, queries: Tensor, keys: Tensor, barred: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The [B, P] errors of restoring [B, P, C] patches from their [B, P, d] queries, and the exemplars used."""
-        offset = -keys.square().sum(1) / 2 - (0 if barred is None else barred * _BARRED)
-        count = min(_NEIGHBOURS, len(keys))
-        parts = queries.split(_PATCHES_PER_SEARCH, 1)
-        nearest = torch.cat([best_columns((part @ keys.T).add_(offset), count) for part in parts], 1)
-        weights = blend_weights(functional.embedding(nearest, keys) - queries[:, :, None])
-        restored = (weights[:, :, None] @ functional.embedding(nearest, self.exemplars)).squeeze(2)
-        return (restored - patches).square().mean(2).sqrt(), nearest
+    def _missed(self, patches: Tensor, queries: Tensor, keys: Tensor, nearest: Tensor) -> Tensor:
+        """What is missed in restoring [..., C] patches from their [..., d] queries and [..., k] nearest exemplars."""
+        weights = blend_weights(functional.embedding(nearest, keys) - queries[..., None, :])
+        return (weights[..., None, :] @ functional.embedding(nearest, self.exemplars)).squeeze(-2) - patches
 
     def prepare(self, patches: Tensor, owners: Tensor, positions: Tensor) -> None:
         super().prepare(patches, owners, positions)
-        count = max(round(self.capacity * _FIRST_SHARE), min(self.capacity, 3 * _NEIGHBOURS))
+        count = max(round(self.capacity * _FIRST_SHARE), min(self.capacity, 3 * NEIGHBOURS))
         self._store(patches[:count], owners[:count], positions[:count])
 
     def begin_epoch(self, keep: Tensor, tolerated: Tensor, progress: float) -> None:
@@ -130,23 +130,20 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
             new = Candidates(*ranks.gather(self._candidates.pop())).best(self._room)
             old = (self.exemplars, self.owners, self.positions)
             self._store(*(torch.cat(pair) for pair in zip(old, new[1:], strict=True)))
+        nearest = [nearest_of_other_groups(keys, groups[self.owners]) for keys in self.keys.split(self.key_sizes, 1)]
         self._is_needed = torch.zeros_like(self.owners, dtype=torch.bool)
-        difficulties = []
-        for keys in self.keys.split(self.key_sizes, 1):
-            errors, nearest = self._restore_exemplars(keys, groups[self.owners])
-            self._is_needed[nearest[:, :2]] = True
-            # Near an exemplar that other pictures restore badly, good patches err more too.
-            logs = errors.clamp(min=0.1 * errors.mean() + 1e-12).log()
-            difficulties.append(_ALLOWANCE * (logs - logs.mean()))
-        self.difficulty = torch.stack(difficulties, 1)
+        self._is_needed[torch.cat(nearest)[:, :2]] = True
+        # While the memory grows, an allowance would hide the hard patches that it is looking for.
+        self.difficulty = self.keys.new_zeros(len(self.keys), len(nearest))
+        if self._progress == 1:
+            self.difficulty = torch.stack(list(map(self._difficulty, self.keys.split(self.key_sizes, 1), nearest)), 1)
 
-    def _restore_exemplars(self, keys: Tensor, groups: Tensor) -> list[Tensor]:
-        """`_restore` of each exemplar from those of other pictures."""
-        parts = (
-            self._restore(self.exemplars[None, part], keys[None, part], keys, groups[part, None] == groups)
-            for part in torch.arange(len(keys)).split(256)
-        )
-        return [torch.cat(column, 1)[0] for column in zip(*parts, strict=True)]
+    def _difficulty(self, keys: Tensor, nearest: Tensor) -> Tensor:
+        """Near an exemplar that other pictures restore badly, good patches err more too."""
+        parts = zip(*(column.split(1024) for column in (self.exemplars, keys, nearest)), strict=True)
+        errors = torch.cat([_size(self._missed(patches, own, keys, near)) for patches, own, near in parts])
+        logs = errors.clamp(min=0.1 * errors.mean() + 1e-12).log()
+        return (_WIDE_ALLOWANCE if self.is_wide else _ALLOWANCE) * (logs - logs.mean())
 
     @property
     def _room(self) -> int:
@@ -161,6 +158,10 @@ class MemoryRestorer(DynamicBufferMixin, Restorer):
         self.exemplars, self.owners, self.positions = exemplars.clone(), owners.clone(), positions.clone()
         with torch.no_grad(), torch.autocast(exemplars.device.type, enabled=False):
             self.keys = torch.cat([erase(exemplars[..., None, None]).flatten(1) for erase in self.transformations], 1)
+
+
+def _size(missed: Tensor) -> Tensor:
+    return missed.square().mean(-1).sqrt()
 
 
 def _joined(parts: list[Candidates]) -> Candidates:

@@ -1,5 +1,7 @@
 """Transformations: each erases something that good pictures have in common."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 
 import torch
@@ -22,6 +24,10 @@ class Transformation(nn.Module):
 
     def fit(self, patches: Tensor) -> None:
         """Called once before training, with [n, C] training patches."""
+
+    def undo(self, features: Tensor) -> Tensor:
+        """Move patches back to where they were. Only the chooser asks for this."""
+        return features
 
 
 class Identity(Transformation):
@@ -51,6 +57,23 @@ class Turn(Transformation):
 
     def forward(self, features: Tensor) -> Tensor:
         return features.rot90(self.quarters, (2, 3))
+
+    def undo(self, features: Tensor) -> Tensor:
+        return features.rot90(-self.quarters % 4, (2, 3))
+
+
+class Roll(Transformation):
+    """Erases position, by rolling the picture a quarter of the way along one axis."""
+
+    def __init__(self, channels: int, axis: int) -> None:
+        super().__init__(channels)
+        self.axis = axis
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features.roll(features.shape[self.axis] // 4, self.axis)
+
+    def undo(self, features: Tensor) -> Tensor:
+        return features.roll(-(features.shape[self.axis] // 4), self.axis)
 
 
 class Principal(Transformation):
@@ -96,13 +119,24 @@ class Chain(Transformation):
     def forward(self, features: Tensor) -> Tensor:
         return self.steps(features)
 
+    def undo(self, features: Tensor) -> Tensor:
+        for step in reversed(list(self.steps)):
+            assert isinstance(step, Transformation)
+            features = step.undo(features)
+        return features
 
-_NAMED = {"identity": Identity, "grey": Grey, "principal": Principal}
+
+_NAMED: dict[str, Callable[[int], Transformation]] = {
+    "identity": Identity,
+    "grey": Grey,
+    "principal": Principal,
+    "down": partial(Roll, axis=2),
+    "right": partial(Roll, axis=3),
+    **{name: partial(Turn, quarters=quarters) for quarters, name in enumerate(TURNS)},
+}
 
 
 def _create(name: str, channels: int) -> Transformation:
-    if name in TURNS:
-        return Turn(channels, TURNS.index(name))
     if name in _NAMED:
         return _NAMED[name](channels)
     module, _, class_name = name.rpartition(".")
@@ -111,6 +145,6 @@ def _create(name: str, channels: int) -> Transformation:
     except (ImportError, AttributeError, ValueError):
         custom = None
     if not (isinstance(custom, type) and issubclass(custom, Transformation)):
-        names = ", ".join([*_NAMED, *TURNS])
+        names = ", ".join(_NAMED)
         raise InputError(f"No transformation {name!r}; use {names}, or the import path of a Transformation subclass.")
     return custom(channels)
