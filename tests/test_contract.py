@@ -89,6 +89,12 @@ def test_the_export_agrees_at_any_size(trained, size):
     assert np.abs(found.anomaly_map - expected.anomaly_map[0, 0].detach().numpy()).mean() < 1e-4
 
 
+def test_a_frame_in_memory_scores_as_its_png(trained, tmp_path):
+    write_png(tmp_path / "part.png", BLOTCHED)
+    inspector = Inspector(trained.xml)
+    assert inspector(BLOTCHED).score == inspector(tmp_path / "part.png").score > 0.5
+
+
 def test_the_export_takes_a_batch(trained):
     batch = torch.cat([as_batch(picture) for picture in (GOOD, BLOTCHED, GOOD, GOOD, BLOTCHED)])
     found, expected = compile_model(ov.Core().read_model(trained.xml))(batch.numpy()), trained.model(batch)

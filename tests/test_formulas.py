@@ -6,6 +6,7 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
+from anomalib_tiae.components.copies import copy_radius
 from anomalib_tiae.components.geometry import tile_spans, working_size
 from anomalib_tiae.components.linear import principal_axes
 from anomalib_tiae.components.pacing import Pace, paper_bound, program_bound, robust_bound
@@ -50,6 +51,42 @@ def test_glos_score_is_the_error_of_encoding_then_decoding():
     assert model.encoder(x).norm(dim=1).flatten().tolist() == pytest.approx([1, 1])
     expected = ((model.decoder(model.encoder(x)) - x) ** 2).mean((1, 2, 3))
     assert model(pictures).pred_score.tolist() == pytest.approx(expected.tolist(), rel=1e-5)
+
+
+def test_the_chooser_restores_with_the_expected_undoing():
+    names = ["turn0", "turn90", "down+turn180"]
+    settings = resolve_settings("tiae", {"backbone": None, "level": "image", "transformations": names})
+    (restorer,) = TiaeModel(settings, (8, 8)).eval().requires_grad_(False).restorers
+    x = torch.rand(1, 3, 8, 8)
+    turned = np.rot90(x.numpy(), 1, (2, 3))
+    undone = [turned, x.numpy(), np.roll(np.rot90(turned, 2, (2, 3)), -2, 2)]
+    weights = restorer.network(restorer.erase(x, 1)).softmax(1)[0].numpy()
+    expected = np.abs(sum(weight * one for weight, one in zip(weights, undone, strict=True)) - x.numpy()).mean(1)
+    assert list(restorer.errors(x, None))[1].numpy() == pytest.approx(expected, abs=1e-6)
+
+
+def test_glos_tuned_score_is_the_blurred_error_relative_to_the_pictures_variance():
+    settings = resolve_settings("glo", {"backbone": None, "level": "image", "width": 2})
+    model = GloModel(settings, (16, 16)).eval().requires_grad_(False)
+    x = torch.rand(1, 3, 16, 16) * 2 - 1
+    missed = (model.decoder(model.encoder(x)) - x)[0].numpy()
+    blurred = ndimage.convolve(missed, np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1])[None] / 256, mode="nearest")
+    assert model(x / 2 + 0.5).pred_score.item() == pytest.approx((blurred**2).mean() / x.var().item(), rel=1e-4)
+
+
+def test_a_position_where_good_parts_always_err_is_damped_and_none_is_amplified():
+    model = TiaeModel(resolve_settings("tiae", {"backbone": "test_resnet", "transformations": ["grey"]}), (48, 48))
+    errors = torch.ones(10, 3, 3, 3)
+    errors[..., 0, 0], errors[..., 2, 2] = 4, 0.25
+    errors[0, :, 1, 1] = 50  # one defect makes nothing usual
+    model.settle_usual_errors(errors)
+    assert model.usual_errors.flatten().tolist() == pytest.approx([4 ** (0.6 * 10 / 20)] + [1] * 8)
+
+
+def test_two_parts_in_one_pose_are_no_copies_where_poses_vary():
+    poses = torch.randn(100, 256)
+    alike, copy = (poses[0] + change * torch.randn(256) for change in (0.1, 0.01))
+    assert (copy - poses[0]).norm() < copy_radius(poses) < (alike - poses[0]).norm()
 
 
 def test_transformations_erase():

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import scipy.io
 import torch
+from helpers import train
 
-from anomalib_tiae import InputError, OneClassProtocol, OutlierProtocol
+from anomalib_tiae import InputError, Inspector, OneClassProtocol, OutlierProtocol
 from anomalib_tiae.cli import main
 from anomalib_tiae.data.class_sets import load_class_set
 from anomalib_tiae.report.heat_map import write_png
@@ -139,3 +140,13 @@ def test_the_paper_presets_and_the_image_level_train(model, bars, tmp_path):
     )
     assert paper["losses"][1] < paper["losses"][0]
     assert backbone["auroc"] > 80
+
+
+def test_the_chooser_finds_wrong_pictures_and_exports(bars, tmp_path):
+    data = OutlierProtocol(bars)
+    model, engine = train(data, tmp_path, "tiae-pixels", level="image", image_size=32, batch_size=24, least_steps=150)
+    assert model.settings.restorer == "chooser"
+    assert engine.test(model, datamodule=data)[0]["image_AUROC"] > 0.95
+    picture = data.test_data[data.test_data.labels.index(1)].image
+    found = Inspector(engine.export(model, "openvino"))(picture[0].numpy())
+    assert found.score == pytest.approx(model.eval()(picture[None]).pred_score.item(), abs=0.002)

@@ -8,13 +8,13 @@ import pytest
 import timm
 import torch
 from anomalib.data import Folder, MVTecAD, PredictDataset
-from helpers import ROOT, make_engine, make_model, resized, run, score, train
+from helpers import ROOT, as_batch, make_engine, make_model, resized, run, score, train
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import CSVLogger
 from torch.utils.data import DataLoader, SubsetRandomSampler
 from torchvision.transforms import v2
 
-from anomalib_tiae import InputError, Tiae, UnsortedFolder
+from anomalib_tiae import InputError, Inspector, Tiae, UnsortedFolder
 from anomalib_tiae.components.backbones import PyramidBackbone
 from anomalib_tiae.data.synthetic import draw_part
 from anomalib_tiae.report.heat_map import write_png
@@ -106,6 +106,24 @@ def test_augmentations_are_drawn_anew_in_every_epoch(variant, clean, tmp_path):
     assert len(calls) == 3 * 30
     turned = np.rot90(draw_part(500)).copy()
     assert score(augmented, turned) < score(plain, turned) - 0.02
+
+
+def test_mixed_precision_trains_with_augmentations(clean, tmp_path):
+    data = UnsortedFolder(clean, train_augmentations=v2.RandomHorizontalFlip())
+    model, _ = train(data, tmp_path, flags={"precision": "bf16-mixed"}, epochs=1)
+    assert score(model, draw_part(500)) < 0.5 < score(model, draw_part(500, "chip"))
+
+
+def test_a_tiled_transformer_exports(tmp_path):
+    for seed in range(10):
+        write_png(tmp_path / "strips" / f"{seed}.png", resized(draw_part(seed), 100, 1000))
+    torch.save(timm.create_model("test_vit").state_dict(), "random.pt")
+    arguments = {"backbone": "test_vit", "backbone_weights": "random.pt", "image_size": (128, 1376), "epochs": 1}
+    model, engine = train(tmp_path / "strips", tmp_path, **arguments)
+    assert len(model.model.space.backbones[0].columns) > 1
+    strip = resized(draw_part(500, "chip"), 100, 1000)
+    expected = model(as_batch(strip)).anomaly_map[0, 0].detach().numpy()
+    assert np.abs(Inspector(engine.export(model, "openvino"))(strip).anomaly_map - expected).mean() < 1e-3
 
 
 def test_the_working_size_follows_the_pictures(tmp_path):

@@ -19,7 +19,6 @@ tiae:
     fast:
       backbone: [resnet18.tv_in1k]
       side: 256
-      memory_size: 4096
     accurate:
       side: 384
       memory_size: 16384

@@ -9,10 +9,10 @@ from torch.nn import functional
 
 from anomalib_tiae.settings import Settings
 
-# Clean folders have a few per cent of their pictures beyond three deviations: rare good parts, worth learning.
+# Clean folders have up to a tenth of their pictures beyond three deviations: rare good parts, worth learning.
 # Many more than that are a sign of defects, and the bound then closes in.
 _STRICT_DEVIATIONS = 3.0
-_CLEAN_TAIL = 0.08
+_CLEAN_TAIL = 0.13
 LAST_DEVIATIONS = 2.0  # by the last epoch, the rare good patches that recur are known
 
 

@@ -12,11 +12,12 @@ from anomalib.data import InferenceBatch
 from anomalib.engine import Engine
 from lightning.pytorch.callbacks import TQDMProgressBar
 
+from anomalib_tiae.components.detector import UNJUDGED
 from anomalib_tiae.data.reader import header_size, read_pixels
 from anomalib_tiae.data.unsorted import UnsortedFolder
 from anomalib_tiae.deploy.export import export_openvino
 from anomalib_tiae.deploy.inspector import Inspector
-from anomalib_tiae.deploy.result import BLANK_SCORE, Result
+from anomalib_tiae.deploy.result import Result
 from anomalib_tiae.errors import InputError
 from anomalib_tiae.jobs.configuration import configure
 from anomalib_tiae.jobs.findings import Findings
@@ -96,7 +97,7 @@ def _judge(model: Any, files: dict[str, Path], inspector: Inspector | None) -> C
         try:
             size = header_size(file)
             # Training sees an unreadable file as a blank frame, so read it again to learn which it was.
-            if size is None or model.post_processor(errors, (1, 1)).pred_score == BLANK_SCORE:
+            if size is None or error_map.max() >= UNJUDGED:
                 size = model.white_levels.to_unit_rgb(read_pixels(file)).shape[1:]
         except InputError as error:
             return Result("error", str(error))

@@ -6,6 +6,7 @@ import logging
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ class _PictureIndex:
     """Finds a picture by its path's end, so that the folder may have moved or been named from further up."""
 
     def __init__(self, files: Mapping[str, Path]) -> None:
-        self._files = files
+        self._files, self._checksum = files, cache(checksum)
         self._by_file_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for name in files:
             self._by_file_name[_parts(name)[-1:]].append(name)
@@ -75,7 +76,7 @@ class _PictureIndex:
         candidates = {
             name: _parts(name)
             for name in self._by_file_name.get(wanted[-1:], [])
-            if entry.checksum.casefold() in ("", checksum(self._files[name]))
+            if not entry.checksum or entry.checksum.casefold() == self._checksum(self._files[name])
         }
         return (
             [name for name in candidates if name == entry.name.removeprefix("./")]
