@@ -1,4 +1,5 @@
 import csv
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -73,6 +74,15 @@ def type_into(out, typed):
         table = csv.DictWriter(stream, next(iter(rows.values())))
         table.writeheader()
         table.writerows(rows.values())
+
+
+def write_idx_set(folder, pictures, labels):
+    """MNIST's files, with these 28x28 pictures in both splits."""
+    (raw := folder / "raw").mkdir(parents=True)
+    count = len(pictures)
+    for part in ("train", "t10k"):
+        (raw / f"{part}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 2051, count, 28, 28) + pictures.tobytes())
+        (raw / f"{part}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 2049, count) + bytes(map(int, labels)))
 
 
 def run(*words, **options):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import timm
 from anomalib.cli import AnomalibCLI
-from helpers import ROOT, SMALL_TIAE
+from helpers import ROOT, SMALL_TIAE, write_idx_set
 from safetensors.torch import save_file
 
 from anomalib_tiae import settings
@@ -50,6 +50,7 @@ def _what_the_manual_names(fitted, mvtec, tmp_path, monkeypatch):
     save_file(timm.create_model("resnet18").state_dict(), "model.safetensors")
     pictures, classes = np.random.default_rng(0).integers(0, 255, (40, 28, 28), "u1"), np.arange(40) % 2
     np.savez("mnist.npz", x_train=pictures[:30], y_train=classes[:30], x_test=pictures[30:], y_test=classes[30:])
+    write_idx_set(tmp_path / "datasets/FashionMNIST", pictures[:20], classes[:20])  # so that nothing is downloaded
 
 
 def test_the_manual_has_commands():

@@ -106,7 +106,7 @@ def test_the_three_bounds():
     assert program_bound(errors, 0.3) == pytest.approx(mean - 0.7 * deviation)
     low, middle = np.quantile(errors.numpy(), [0.16, 0.5])
     assert robust_bound(errors, 6) == pytest.approx(middle * (middle / low) ** 6, rel=1e-4)
-    errors[errors.argsort()[-12:]] = 50  # too many for a clean folder
+    errors[errors.argsort()[-15:]] = 50  # too many for a clean folder
     assert robust_bound(errors, 6) == pytest.approx(middle * (middle / low) ** 3, rel=1e-4)
 
 

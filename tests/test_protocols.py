@@ -1,12 +1,11 @@
 import json
 import pickle
-import struct
 
 import numpy as np
 import pytest
 import scipy.io
 import torch
-from helpers import train
+from helpers import train, write_idx_set
 
 from anomalib_tiae import InputError, Inspector, OneClassProtocol, OutlierProtocol
 from anomalib_tiae.cli import main
@@ -58,11 +57,8 @@ def test_glos_protocols(bars):
 
 @pytest.mark.parametrize(("name", "folder"), [("mnist", "MNIST"), ("fashion-mnist", "FashionMNIST")])
 def test_idx_sets(name, folder, tmp_path):
-    (raw := tmp_path / folder / "raw").mkdir(parents=True)
     digits = COLOUR[:, :28, :28, 0]
-    for part in ("train", "t10k"):
-        (raw / f"{part}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 2051, 6, 28, 28) + digits.tobytes())
-        (raw / f"{part}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 2049, 6) + bytes(LABELS))
+    write_idx_set(tmp_path / folder, digits, LABELS)
     loaded = load_class_set(name, tmp_path)
     assert np.array_equal(loaded.pictures[loaded.is_test], digits) and loaded.classes.tolist() == LABELS * 2
 

@@ -39,7 +39,7 @@ tiae:
 glo:
   defaults:
     features: {epochs: 6, batch_size: 4, learning_rate: 0.002, width: 256, warm_up_share: 0.2, least_steps: 200}
-    features_patch: {backbone: *joined, side: 288, latent_size: 128, pacing_deviations: 3}
+    features_patch: {backbone: *joined, side: 288, latent_size: 64, pacing_deviations: 3}
     features_image:
       backbone: *embedding
       side: 256

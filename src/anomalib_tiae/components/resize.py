@@ -9,19 +9,13 @@ from torch.nn import functional
 
 def resize(pictures: Tensor, size: Sequence[int]) -> Tensor:
     """Bilinear and antialiased, so that a thin line is still there after shrinking. [B, C, H, W] to [B, C, *size]."""
-    height, width = pictures.shape[2:]
-    if torch.compiler.is_exporting() and not (isinstance(height, int) and isinstance(width, int)):
-        return resize_by_gathering(pictures, size)
-    if (height, width) == tuple(size):
+    lengths = pictures.shape[2:]
+    if all(isinstance(length, int) for length in lengths) and tuple(lengths) == tuple(size):
         return pictures
-    if torch.compiler.is_exporting():  # with known sizes, two matrix products are faster than gathering
-        return _row_weights(height, size[0]).to(pictures) @ pictures @ _row_weights(width, size[1]).to(pictures).T
+    if torch.compiler.is_exporting():
+        return resize_by_gathering(pictures, size)
     # On the CPU, torch cannot antialias in the half precision of mixed-precision training.
     return functional.interpolate(pictures.float(), tuple(size), mode="bilinear", antialias=True)
-
-
-def _row_weights(old: int, new: int) -> Tensor:
-    return _resize_rows(torch.eye(old)[None, None], new)[0, 0]
 
 
 def resize_by_gathering(pictures: Tensor, size: Sequence[int]) -> Tensor:

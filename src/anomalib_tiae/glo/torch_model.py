@@ -40,8 +40,10 @@ class GloModel(Detector):
             self.encoder = PatchEncoder(channels, latent_size, width)
         on_patches = not self.on_pixels and settings.level == "patch"
         self.usual_miss = PatchDecoder(latent_size, 1, 64) if on_patches else None  # logarithmic
+        if self.usual_miss is not None:
+            torch.nn.init.zeros_(self.usual_miss.linear.weight)
         self.latents = Latents()
-        self._angle = _FIRST_ANGLE
+        self._angle, self._is_sorted = _FIRST_ANGLE, False
         self.register_buffer("mean", torch.zeros(channels, 1, 1))
         self.register_buffer("scale", torch.ones(channels, 1, 1))
         self.register_buffer("mean_errors", torch.ones(len(self.space.channels)))
@@ -88,12 +90,14 @@ class GloModel(Detector):
         if self.usual_miss is None:
             return per_channel * distance_loss(decoded, target, keep), keep
         sizes = per_channel * (decoded - target).detach().norm(dim=1).clamp(min=1e-3)
-        weights = keep * sizes**_HARDNESS
+        weights = keep * sizes ** (_HARDNESS * self._is_sorted)
         foresight = ((self.usual_miss(latents)[:, 0] - sizes.log()).square() * keep).mean()
-        return per_channel * distance_loss(decoded, target, weights) + foresight, weights
+        return per_channel * distance_loss(decoded, target, weights) + self._is_sorted * foresight, weights
 
     def begin_epoch(self, keep: Tensor, tolerated: Tensor, progress: float) -> None:
         self._angle = _FIRST_ANGLE + (_LAST_ANGLE - _FIRST_ANGLE) * progress
+        # Until self-pacing has set the defects aside, hard patches are neither favoured nor excused.
+        self._is_sorted = progress > 0.4
 
     def end_step(self) -> None:
         self.latents.descend(self._angle)

@@ -45,8 +45,9 @@ class NetworkRestorer(Restorer):
         return missed
 
     def errors(self, view: Tensor, left_out: Tensor | None) -> Iterator[Tensor]:
-        for index in range(len(self.chains)):
-            yield restoration_error(self.missed(self.erase(view, index), view))
+        count = len(self.chains)
+        missed = self.missed(self._erase_every_way(view), view.repeat(count, 1, 1, 1))
+        yield from restoration_error(missed).unflatten(0, (count, -1))
 
     def loss(self, view: Tensor, errors: Tensor | None, lesson: Lesson) -> Tensor:
         rows = lesson.rows_to_learn()
@@ -55,7 +56,7 @@ class NetworkRestorer(Restorer):
             view, keep = flip_and_shift(view, keep)
         count = len(self.chains)
         if self.settings.as_published:
-            erased = torch.cat([self.erase(view, index) for index in range(count)])
+            erased = self._erase_every_way(view)
             view, keep = view.repeat(count, 1, 1, 1), keep.repeat(count, 1, 1)
         else:  # one transformation a picture estimates the same mean, in more and cheaper steps
             first = int(torch.randint(count, ()))
@@ -65,6 +66,9 @@ class NetworkRestorer(Restorer):
 
     def erase(self, view: Tensor, index: int) -> Tensor:
         return resize(self.chains[index](view), view.shape[2:])
+
+    def _erase_every_way(self, view: Tensor) -> Tensor:
+        return torch.cat([self.erase(view, index) for index in range(len(self.chains))])
 
 
 def flip_and_shift(view: Tensor, keep: Tensor) -> tuple[Tensor, Tensor]:
