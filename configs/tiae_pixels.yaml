@@ -4,5 +4,3 @@ model:
   init_args:
     backbone: null
     level: image
-trainer:
-  precision: bf16-mixed  # remove on a processor without bfloat16, where it is slower

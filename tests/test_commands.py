@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import openvino as ov
 import pytest
 import torch
 from helpers import SMALL_WORDS, read_table, run, type_into
@@ -141,11 +142,17 @@ def test_a_failed_fit_leaves_the_old_results_and_then_resumes(fitted, unsorted, 
     assert read_table(out) == read_table(fitted)
 
 
+def is_kernel(constant):
+    return list(constant.shape)[2:] == [3, 3]
+
+
 def test_int8_keeps_the_verdicts_with_a_threshold_of_its_own(unsorted, tmp_path, monkeypatch):
     monkeypatch.setattr("anomalib_tiae.deploy.quantise.MOST_CHANGED_VERDICTS", 0.1)  # 63 pictures are few
     assert fit(unsorted, tmp_path, "--int8") == 0
     quantised, exact = Inspector(tmp_path / "model.xml"), Inspector(tmp_path / "model.ckpt")
-    assert "FakeQuantize" in (tmp_path / "model.xml").read_text()
+    operations = ov.Core().read_model(tmp_path / "model.xml").get_ops()
+    weights = [op.get_element_type() for op in operations if op.get_type_name() == "Constant" and is_kernel(op)]
+    assert len(weights) > 10 and set(weights) == {ov.Type.i8}
     assert quantised.calibration.threshold != exact.calibration.threshold
     # The graph's threshold and the stored quantiles must be those of the quantised model's own errors.
     scores = np.array(

@@ -10,7 +10,7 @@ from anomalib_tiae.components.copies import copy_radius
 from anomalib_tiae.components.geometry import tile_spans, working_size
 from anomalib_tiae.components.linear import principal_axes
 from anomalib_tiae.components.pacing import Pace, paper_bound, program_bound, robust_bound
-from anomalib_tiae.components.resize import resize_by_gathering
+from anomalib_tiae.components.resize import resize_by_gathering, stretch
 from anomalib_tiae.glo.latents import Latents
 from anomalib_tiae.glo.loss import distance_loss, laplacian_loss
 from anomalib_tiae.glo.torch_model import GloModel
@@ -182,6 +182,14 @@ def test_the_exportable_resize_is_torchs_antialiased_one(size):
     pictures = torch.rand(2, 3, *size)
     expected = functional.interpolate(pictures, (32, 48), mode="bilinear", antialias=True)
     assert torch.allclose(resize_by_gathering(pictures, (32, 48)), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 300), (18, 12), (1000, 97)])
+def test_the_exportable_stretch_is_torchs_bilinear_one(size, monkeypatch):
+    maps = torch.rand(2, 1, 18, 12)
+    expected = functional.interpolate(maps, size, mode="bilinear")
+    monkeypatch.setattr(torch.compiler, "is_exporting", lambda: True)
+    assert torch.allclose(stretch(maps, size), expected, atol=2e-5)
 
 
 def test_large_pictures_shrink_at_most_fourfold():

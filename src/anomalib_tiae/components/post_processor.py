@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from anomalib_tiae.calibration import REJECT_SCORE, Calibration, defect_mask, to_score
+from anomalib_tiae.components.resize import stretch
 from anomalib_tiae.errors import InputError
 
 
@@ -35,7 +36,7 @@ class CalibratedPostProcessor(nn.Module):
         """The map and mask come out at `size`."""
         self.require_calibration()
         score = self._score(errors.pred_score)
-        anomaly_map = functional.interpolate(self._score(errors.anomaly_map), tuple(size), mode="bilinear")
+        anomaly_map = stretch(self._score(errors.anomaly_map), size)
         if region is not None:
             anomaly_map = anomaly_map * functional.interpolate(region, tuple(size), mode="nearest")
         rejected = score > REJECT_SCORE

@@ -1,4 +1,4 @@
-"""Antialiased resizing that survives export."""
+"""Resizing that survives export."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,21 @@ def resize(pictures: Tensor, size: Sequence[int]) -> Tensor:
         return resize_by_gathering(pictures, size)
     # On the CPU, torch cannot antialias in the half precision of mixed-precision training.
     return functional.interpolate(pictures.float(), tuple(size), mode="bilinear", antialias=True)
+
+
+def stretch(maps: Tensor, size: Sequence[int]) -> Tensor:
+    """Plain bilinear, for enlarging. OpenVINO does it several times faster as two matrix products."""
+    if not torch.compiler.is_exporting():
+        return functional.interpolate(maps, tuple(size), mode="bilinear")
+    rows, columns = (_shares(old, new).to(maps) for old, new in zip(maps.shape[2:], size, strict=True))
+    return rows @ maps @ columns.T
+
+
+def _shares(old: int, new: int) -> Tensor:
+    """[new, old]. Positions are integers, as in `_resize_rows`."""
+    centres = ((2 * torch.arange(new)[:, None] + 1) * old - new).clamp(min=0)
+    nearness = (2 * new - (centres - 2 * new * torch.arange(old)).abs()).clamp(min=0).float()
+    return nearness / nearness.sum(1, keepdim=True)
 
 
 def resize_by_gathering(pictures: Tensor, size: Sequence[int]) -> Tensor:

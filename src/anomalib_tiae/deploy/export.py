@@ -106,10 +106,11 @@ def _onnx_program(module: Any, input_size: tuple[int, int] | None, options: dict
 
 
 def _backbone_nodes(program: Any) -> set[str]:
-    """The names that OpenVINO gives to the operations inside the timm networks."""
-    return {
-        name
-        for node in program.model.graph
-        if ".network" in (scope := node.metadata_props.get("namespace", "")) and ".backbones." in scope
-        for name in (node.name, *(output.name for output in node.outputs))
-    }
+    """The names of the operations inside the timm networks, and of their outputs."""
+    inside: set[Any] = set()
+    for node in reversed(program.model.graph):
+        # A node that the exporter has fused, such as a convolution with its batch norm, has lost its scope.
+        scope = node.metadata_props.get("namespace")
+        if ".network" in scope and ".backbones." in scope if scope else inside.intersection(node.successors()):
+            inside.add(node)
+    return {name for node in inside for name in (node.name, *(output.name for output in node.outputs))}

@@ -32,6 +32,8 @@ class OpenVinoRuntime:
             raise InputError(f"{path} is not an OpenVINO model, or its .bin file is missing or damaged.") from error
         stored = json.loads(model.get_rt_info(CARD_KEY).astype(str)) if model.has_rt_info(CARD_KEY) else None
         self.card = ModelCard.from_builtins(stored)
+        # The mask is slow to compute here, and holds only for the stored threshold.
+        model.remove_result(model.get_results()[model.get_result_index(model.output("pred_mask"))])
         self._shape = model.input(0).get_partial_shape()
         self._shape[0] = 1  # with a fixed batch, all after the resize has fixed shapes
         model.reshape(self._shape)

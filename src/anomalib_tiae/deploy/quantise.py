@@ -1,6 +1,7 @@
 """INT8 that keeps the verdicts: quantise the backbone, set the threshold again, and compare with the float model."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -67,20 +68,35 @@ def check_verdicts(in_float: list[str], in_int8: list[str]) -> None:
 
 
 def _quantise_backbone(model: ov.Model, backbone_nodes: set[str], paths: list[str], load: Any) -> ov.Model:
+    """The restorer stays in float: it works on small differences between large values, which eight bits would drown."""
     with quietly(logging.WARNING):
         import nncf
 
-        # The restorer works on small differences between large values, which eight bits would drown.
-        others = [op.get_friendly_name() for op in model.get_ops() if op.get_friendly_name() not in backbone_nodes]
-        has_attention = any(op.get_type_name() == "Softmax" for op in model.get_ops())
-        return nncf.quantize(
+        def all_but(chosen: Callable[[ov.Node], bool]) -> Any:
+            others = [
+                op.get_friendly_name()
+                for op in model.get_ops()
+                if op.get_type_name() != "Constant"
+                and not (op.get_friendly_name().partition("/")[0] in backbone_nodes and chosen(op))  # a/b is part of a
+            ]
+            return nncf.IgnoredScope(names=others, validate=False)
+
+        # A transformer's activations have outliers that ruin a fixed range. Given weights in eight bits, OpenVINO
+        # picks ranges as it runs.
+        for_weights = all_but(lambda op: op.get_type_name() == "MatMul")
+        model = nncf.quantize(
             model,
             nncf.Dataset(paths, load),
             subset_size=len(paths),
             preset=nncf.QuantizationPreset.MIXED,
-            model_type=nncf.ModelType.TRANSFORMER if has_attention else None,
-            ignored_scope=nncf.IgnoredScope(names=others, validate=False),
+            ignored_scope=all_but(_is_inner_convolution),
         )
+        return nncf.compress_weights(model, ignored_scope=for_weights)
+
+
+def _is_inner_convolution(op: ov.Node) -> bool:
+    """The first one sees the picture, whose faintest differences matter."""
+    return "Convolution" in op.get_type_name() and op.input(0).get_partial_shape()[1] != 3
 
 
 def _set_threshold(model: ov.Model, threshold: float) -> None:
