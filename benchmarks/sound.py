@@ -32,10 +32,19 @@ def split_by_recording(folder, random):
     return [[clip for clip, name in recording_of.items() if (name in held_out) == side] for side in (False, True)]
 
 
-def write_folders(backgrounds, events, root, seed):
-    def load(clip):
-        return librosa.load(clip, sr=SAMPLE_RATE)[0]
+def load(clip):
+    return librosa.load(clip, sr=SAMPLE_RATE)[0]
 
+
+def draw_event(events, random, length):
+    """A clip from the folder `events`, or else a steady tone between 200 and 3,000 Hz, with two overtones."""
+    if events:
+        return np.resize(load(random.choice(sorted(events.iterdir()))), length)
+    pitch = 200 * 15 ** random.random()
+    return sum(librosa.tone(pitch * number, sr=SAMPLE_RATE, length=length) / number for number in (1, 2, 3))
+
+
+def write_folders(backgrounds, events, root, seed):
     def save(folder, clip, samples):
         (root / folder).mkdir(exist_ok=True)
         soundfile.write(root / folder / f"{clip.stem}.wav", samples, SAMPLE_RATE, "FLOAT")
@@ -47,7 +56,7 @@ def write_folders(backgrounds, events, root, seed):
             save("train", clip, load(clip))
         for clip in test:
             background = load(clip)
-            event = np.resize(load(random.choice(sorted(events.iterdir()))), len(background))
+            event = draw_event(events, random, len(background))
             save("good", clip, background)
             # The mix has the background's power, so that loudness alone gives nothing away.
             save("bad", clip, (background + event * background.std() / event.std()) / 2**0.5)
@@ -56,7 +65,7 @@ def write_folders(backgrounds, events, root, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("backgrounds", type=Path, nargs="+")
-    parser.add_argument("--events", type=Path, required=True)
+    parser.add_argument("--events", type=Path, help="a folder of clips; default: synthetic steady tones")
     parser.add_argument("--models", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()

@@ -33,14 +33,16 @@ def test_a_recording_scores_as_its_worst_window_and_the_map_shows_when_and_at_wh
     recordings = {f"train/{seed}": hum(seed) for seed in range(14)} | {
         "good/a": hum(50),
         "bad/a": hum(51, 3, whistle_at=2.6),
+        "bad/steady": hum(52) + 0.1 * librosa.tone(3000, sr=SAMPLE_RATE, duration=2),
     }
     for name, sound in recordings.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         soundfile.write(tmp_path / f"{name}.wav", sound, SAMPLE_RATE)
     data = SoundFolder("train", "good", "bad")
     model, engine = train(data, tmp_path, variant)
-    _, bad = engine.predict(model, datamodule=data)
+    _, bad, steady = engine.predict(model, datamodule=data)
     assert bad.pred_label.tolist() == [True] and bad.anomaly_map.shape == (1, BANDS, 3 * SAMPLE_RATE // HOP + 1)
+    assert steady.pred_label.tolist() == [True]
     assert bad.pred_score.item() == pytest.approx(model.eval()(data.test_data[1].image).pred_score.max().item())
     row, frame = divmod(bad.anomaly_map.argmax().item(), bad.anomaly_map.shape[2])
     assert frame * HOP / SAMPLE_RATE == pytest.approx(2.6, abs=0.2)

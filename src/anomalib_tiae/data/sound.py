@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from anomalib.data import ImageBatch, ImageItem
 from torch import Tensor
+from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
 from anomalib_tiae.data.files import find_files
@@ -18,6 +19,7 @@ from anomalib_tiae.errors import InputError
 SAMPLE_RATE, HOP, BANDS, FRAMES = 22_050, 256, 64, 64  # a window is 64 x 64 and lasts 0.74 s
 _SUFFIXES = (".wav", ".flac", ".ogg")
 _QUIETEST_DB, _LOUDEST_DB = -70.0, 40.0  # fixed, so that a louder machine looks louder
+_RISE_GAIN, _NEAR_BANDS = 4, 4
 
 
 def spectrogram(file: Path) -> Tensor:
@@ -47,7 +49,13 @@ def spectrogram(file: Path) -> Tensor:
 def windows(levels: Tensor) -> Tensor:
     """[n, 3, BANDS, FRAMES]. The last window ends with the recording, so it may overlap the one before."""
     starts = [*range(0, levels.shape[1] - FRAMES, FRAMES), levels.shape[1] - FRAMES]
-    return torch.stack([levels[:, start : start + FRAMES] for start in starts])[:, None].expand(-1, 3, -1, -1)
+    cut = torch.stack([levels[:, start : start + FRAMES] for start in starts])
+    # Recordings differ in timbre by more than a fault adds. So two channels show only what stands out: a brief sound
+    # above its band's median, and a steady one above the bands around it.
+    steady = cut.median(2, keepdim=True).values
+    around = functional.pad(steady.mT, (_NEAR_BANDS, _NEAR_BANDS), mode="reflect").unfold(2, 2 * _NEAR_BANDS + 1, 1)
+    rises = (cut - steady, (steady - around.median(3).values.mT).expand_as(cut))
+    return torch.stack([cut, *((_RISE_GAIN * rise).clamp(0, 1) for rise in rises)], 1)
 
 
 class Windows(Dataset):
@@ -93,7 +101,7 @@ class Recordings(Dataset):
     def __getitem__(self, index: int) -> RecordingBatch:
         levels, path = spectrogram(self.files[index]), str(self.files[index])
         label = self.labels and torch.tensor([self.labels[index]])
-        return RecordingBatch(image=windows(levels).clone(), gt_label=label, image_path=[path], frames=levels.shape[1])
+        return RecordingBatch(image=windows(levels), gt_label=label, image_path=[path], frames=levels.shape[1])
 
 
 class SoundFolder(UnsplitDataModule):
