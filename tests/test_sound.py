@@ -39,7 +39,7 @@ def test_a_recording_scores_as_its_worst_window_and_the_map_shows_when_and_at_wh
         (tmp_path / name).parent.mkdir(exist_ok=True)
         soundfile.write(tmp_path / f"{name}.wav", sound, SAMPLE_RATE)
     data = SoundFolder("train", "good", "bad")
-    model, engine = train(data, tmp_path, variant)
+    model, engine = train(data, tmp_path, variant, least_steps=200)
     _, bad, steady = engine.predict(model, datamodule=data)
     assert bad.pred_label.tolist() == [True] and bad.anomaly_map.shape == (1, BANDS, 3 * SAMPLE_RATE // HOP + 1)
     assert steady.pred_label.tolist() == [True]
