@@ -25,7 +25,7 @@ _LARGEST_SIDE = 8192
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Every setting with its value filled in. `docs/settings.md` says what they mean."""
+    """Every setting with its value filled in. `docs/settings.md` explains those that are arguments."""
 
     backbone: list[str]
     level: str
