@@ -1,8 +1,14 @@
-"""The baseline that GLO must beat: what its leading principal components cannot restore, in the same space."""
+"""The baseline that GLO must beat: what its leading principal components cannot restore, in the same space.
+
+Run as a program, it takes the arguments of `anomalib-tiae protocol`.
+"""
+
+import sys
 
 import torch
 
 from anomalib_tiae import Glo
+from anomalib_tiae.cli import main
 from anomalib_tiae.components.linear import principal_axes
 from anomalib_tiae.glo.torch_model import GloModel
 
@@ -26,3 +32,8 @@ class PcaModel(GloModel):
 
 class Pca(Glo):
     model_class = PcaModel
+
+
+if __name__ == "__main__":
+    Glo.model_class = PcaModel
+    sys.exit(main(["protocol", *sys.argv[1:], "--model", "glo", "epochs=1", "least_steps=0"]))

@@ -1,9 +1,15 @@
+import os
+
 import pytest
 from helpers import SMALL_WORDS
 
 from anomalib_tiae.cli import main
 from anomalib_tiae.data.synthetic import DEFECTS, draw_part, write_parts
 from anomalib_tiae.report.heat_map import write_png
+
+
+def pytest_configure():
+    os.environ["OMP_NUM_THREADS"] = "1"  # for the workers, which share the cores
 
 
 @pytest.fixture(autouse=True)

@@ -183,7 +183,9 @@ def test_inspect_exit_status_overlays_and_masks(model, fitted, tmp_path):
 def test_inspect_takes_another_rate_and_notices_a_change_of_lighting(fitted, unsorted, tmp_path, capsys):
     inspect(fitted / "model.xml", unsorted, tmp_path, "--false-alarm-rate", "0.25", "--review-rate", "0")
     verdicts = [row["verdict"] for row in read_table(tmp_path).values()]
-    assert verdicts.count("reject") == pytest.approx(17, abs=1) and "review" not in verdicts
+    threshold = Inspector(fitted / "model.xml").calibration.score_exceeded_by(0.25)
+    assert verdicts.count("reject") == sum(float(row["score"]) > threshold for row in read_table(fitted).values())
+    assert verdicts.count("reject") == pytest.approx(3 + 0.25 * 60, abs=4) and "review" not in verdicts
     assert "shifted" not in capsys.readouterr().out
     for seed in range(12):
         write_png(tmp_path / f"dim/{seed}.png", draw_part(500 + seed) // 2)

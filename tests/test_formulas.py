@@ -9,7 +9,7 @@ from torch.nn import functional
 from anomalib_tiae.components.copies import copy_radius
 from anomalib_tiae.components.geometry import tile_spans, working_size
 from anomalib_tiae.components.linear import principal_axes
-from anomalib_tiae.components.pacing import Pace, paper_bound, program_bound, robust_bound
+from anomalib_tiae.components.pacing import Pace, few_pictures_slack, paper_bound, program_bound, robust_bound
 from anomalib_tiae.components.resize import resize_by_gathering, stretch
 from anomalib_tiae.glo.latents import Latents
 from anomalib_tiae.glo.loss import distance_loss, laplacian_loss
@@ -190,6 +190,13 @@ def test_the_exportable_stretch_is_torchs_bilinear_one(size, monkeypatch):
     expected = functional.interpolate(maps, size, mode="bilinear")
     monkeypatch.setattr(torch.compiler, "is_exporting", lambda: True)
     assert torch.allclose(stretch(maps, size), expected, atol=2e-5)
+
+
+def test_a_small_folder_keeps_rare_parts_that_a_large_one_sets_aside():
+    assert [few_pictures_slack(count) for count in (10, 50, 128, 200, 2000)] == [2, 2, 1.25, 1, 1]
+    errors = torch.cat([torch.linspace(-1, 1, 40), torch.full((4,), 2.5), torch.tensor([8.0])]).exp()
+    assert (errors > robust_bound(errors, 2)).sum() == 5
+    assert (errors > robust_bound(errors, 2, few_pictures_slack(len(errors)))).sum() == 1
 
 
 def test_large_pictures_shrink_at_most_fourfold():

@@ -12,7 +12,7 @@ from anomalib_tiae.calibration import Calibration
 from anomalib_tiae.components import ranks
 from anomalib_tiae.components.copies import distances
 from anomalib_tiae.components.detector import UNJUDGED, Detector, Lesson
-from anomalib_tiae.components.pacing import LAST_DEVIATIONS, Pace
+from anomalib_tiae.components.pacing import LAST_DEVIATIONS, Pace, few_pictures_slack
 from anomalib_tiae.components.training_set import TrainingSet
 from anomalib_tiae.errors import InputError
 
@@ -56,7 +56,10 @@ class Curriculum:
 
     def _pace(self, progress: float, deviations: float) -> Tensor:
         errors = self._one_per_group(self.pictures.learnable)
-        self.pace = Pace.for_epoch(errors, progress, self.model.settings, deviations)
+        settings = self.model.settings
+        # Only errors that leave a picture out are high for every rare part.
+        slack = few_pictures_slack(len(errors)) if self.model.can_leave_out and settings.level == "patch" else 1
+        self.pace = Pace.for_epoch(errors, progress, settings, deviations, slack)
         return self._allowed(self.pace.keep(self.picture_errors, self.error_maps))
 
     def lesson(self, indices: Tensor) -> Lesson:

@@ -13,6 +13,7 @@ from anomalib_tiae.settings import Settings
 # Many more than that are a sign of defects, and the bound then closes in.
 _STRICT_DEVIATIONS = 3.0
 _CLEAN_TAIL = 0.13
+_ENOUGH_PICTURES = 200
 LAST_DEVIATIONS = 2.0  # by the last epoch, the rare good patches that recur are known
 
 
@@ -24,11 +25,16 @@ def program_bound(errors: Tensor, progress: float) -> Tensor:
     return errors.mean() - (1 - progress) * errors.std()
 
 
-def robust_bound(errors: Tensor, deviations: float) -> Tensor:
+def few_pictures_slack(count: int) -> float:
+    """In a small folder, a rare good part has no like to vouch for it, so the bound must lie further out."""
+    return min(2.0, max(1.0, (_ENOUGH_PICTURES / count) ** 0.5))
+
+
+def robust_bound(errors: Tensor, deviations: float, slack: float = 1.0) -> Tensor:
     """Median plus `deviations` of the log error. The spread is that of the lower half, which defects do not reach."""
     logs = errors.clamp(min=1e-12).log()
     centre = logs.median()
-    spread = centre - logs.quantile(0.16)
+    spread = slack * (centre - logs.quantile(0.16))
     if (logs > centre + _STRICT_DEVIATIONS * spread).float().mean() > _CLEAN_TAIL:
         deviations = min(deviations, _STRICT_DEVIATIONS)
     return (centre + deviations * spread).exp()
@@ -42,10 +48,12 @@ class Pace:
     patch_bound: float = 0.0
 
     @classmethod
-    def for_epoch(cls, errors: Tensor, progress: float, settings: Settings, deviations: float) -> Self:
+    def for_epoch(
+        cls, errors: Tensor, progress: float, settings: Settings, deviations: float, slack: float = 1
+    ) -> Self:
         """`errors` has one entry for each distinct picture."""
         if settings.pacing == "robust":
-            bound = robust_bound(errors, deviations)
+            bound = robust_bound(errors, deviations, slack)
         else:
             bound = (paper_bound if settings.pacing == "paper" else program_bound)(errors, progress)
         # The published bounds begin by setting most pictures aside, which only a stated share should prevent.
