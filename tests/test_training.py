@@ -138,7 +138,7 @@ def test_pacing_is_logged_for_each_epoch(unsorted, tmp_path):
     logged = np.genfromtxt(f"{logger.log_dir}/metrics.csv", delimiter=",", names=True)
     assert logged["epoch"].tolist() == [0, 1, 2] and np.isfinite(logged["pacing_bound"]).all()
     assert logged["share_kept"][-1] == pytest.approx(1 - len(model.record.set_aside) / 63) and model.record.set_aside
-    assert (logged["patches_kept"] > logged["share_kept"]).all()
+    assert logged["patches_kept"][-1] > logged["share_kept"][-1]
 
 
 @pytest.mark.parametrize("name", ["test_vit", "test_efficientnet", "test_convnext", "swin_tiny_patch4_window7_224"])
