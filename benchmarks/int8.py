@@ -21,10 +21,8 @@ def main():
         for name in [*options.models, *options.beside]:
             result = trial(options.cache, name, parts, 0, 0, options.threads, timed=False)
             folder, defective = result["folder"], result["defective"]
-            rows[name], paths[name] = (
-                {"AUROC": 100 * roc_auc_score(defective, result["scores"])},
-                exported(name, folder),
-            )
+            rows[name] = {"AUROC": 100 * roc_auc_score(defective, result["scores"])}
+            paths[name] = exported(name, folder)
             if name in options.beside:
                 continue
             model, label = Tiae.load_from_checkpoint(folder / "model.ckpt"), f"{name}, INT8"

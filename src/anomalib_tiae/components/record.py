@@ -24,11 +24,10 @@ class TrainingRecord:
         def paths(chosen: Tensor) -> list[str]:
             return list(compress(pictures.paths, chosen.tolist()))
 
-        first_of_group = pictures.groups == pictures.groups.new_tensor(range(len(pictures.paths)))
         return cls(
             pictures.paths,
             curriculum.model.picture_error(curriculum.unflattered_maps()).tolist(),
             paths(curriculum.set_aside),
             paths(pictures.learnable & ~curriculum.set_aside),
-            paths(curriculum.calibrating & first_of_group & ~pictures.confirmed_good),
+            paths(curriculum.calibrating & pictures.distinct & ~pictures.confirmed_good),
         )

@@ -109,8 +109,10 @@ def _backbone_nodes(program: Any) -> set[str]:
     """The names of the operations inside the timm networks, and of their outputs."""
     inside: set[Any] = set()
     for node in reversed(program.model.graph):
-        # A node that the exporter has fused, such as a convolution with its batch norm, has lost its scope.
-        scope = node.metadata_props.get("namespace")
-        if ".network" in scope and ".backbones." in scope if scope else inside.intersection(node.successors()):
+        if scope := node.metadata_props.get("namespace"):
+            is_inside = ".backbones." in scope and ".network" in scope
+        else:  # the exporter has fused it, as it does a convolution with its batch norm, and the scope is lost
+            is_inside = not inside.isdisjoint(node.successors())
+        if is_inside:
             inside.add(node)
     return {name for node in inside for name in (node.name, *(output.name for output in node.outputs))}
