@@ -150,6 +150,7 @@ def test_int8_keeps_the_verdicts_with_a_threshold_of_its_own(unsorted, tmp_path,
     monkeypatch.setattr("anomalib_tiae.deploy.quantise.MOST_CHANGED_VERDICTS", 0.1)  # 63 pictures are few
     assert fit(unsorted, tmp_path, "--int8") == 0
     quantised, exact = Inspector(tmp_path / "model.xml"), Inspector(tmp_path / "model.ckpt")
+    assert "FakeQuantize" in (tmp_path / "model.xml").read_text()
     operations = ov.Core().read_model(tmp_path / "model.xml").get_ops()
     weights = [op.get_element_type() for op in operations if op.get_type_name() == "Constant" and is_kernel(op)]
     assert len(weights) > 10 and set(weights) == {ov.Type.i8}

@@ -20,7 +20,7 @@ def test_bad_pictures_are_set_aside_and_rank_first(variant, unsorted, tmp_path):
     scores = model.training_scores
     assert names(sorted(scores, key=scores.get)[-3:]) == BAD
     record = type(model).load_from_checkpoint(engine.best_model_path).record
-    assert not names(record.learned) & BAD and len(names(record.set_aside) - BAD) <= 6
+    assert not names(record.learned) & BAD and len(names(record.set_aside) - BAD) <= 3
     assert "062_chip.png" in names(record.set_aside)
 
 
@@ -100,7 +100,7 @@ def test_parts_that_differ_only_by_noise_are_not_taken_for_copies(tmp_path):
     for frame in range(40):
         write_png(tmp_path / f"parts/{frame}.png", noisy(draw_part(0, "chip" if frame == 0 else None), frame))
     model, _ = train(tmp_path / "parts", tmp_path)
-    assert model.calibration.picture_count >= 36  # the chip and a long tail are discounted
+    assert model.calibration.picture_count == pytest.approx(39, abs=1)
     assert score(model, noisy(draw_part(0, "stain"), 99)) > 0.5
 
 
